@@ -1,0 +1,82 @@
+"""A benchmark harness for safety filters in reinforcement learning."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from shieldbench.contracts.arrays import Array, Box, Fact, Rng
+from shieldbench.contracts.environment import Environments, Objective, TaskEnv, Training, Transitions
+from shieldbench.contracts.evaluation import Certifier, Chart, Metric, Probe
+from shieldbench.contracts.filter import Decision, Filter, FilterPlugin, SimpleFilter, Status
+from shieldbench.contracts.hooks import hookimpl, plugins_in
+from shieldbench.contracts.log import Log
+from shieldbench.contracts.model import Model, Sample, Uncertainty
+from shieldbench.contracts.plugin import Parameters, Plugin
+from shieldbench.contracts.products import Barrier, CostToGo, Learner, Policy, Product, SafetyCritic, Value
+from shieldbench.contracts.task import Physics, Task
+from shieldbench.contracts.trace import Trace
+from shieldbench.errors import BadInput, Unsupported, choices
+
+if TYPE_CHECKING:
+    from shieldbench.api import JobsFailed, plan, report, run
+    from shieldbench.reporting.page import Page
+    from shieldbench.reporting.results import Results
+
+__all__ = [
+    "Array",
+    "BadInput",
+    "Barrier",
+    "Box",
+    "Certifier",
+    "Chart",
+    "CostToGo",
+    "Decision",
+    "Environments",
+    "Fact",
+    "Filter",
+    "FilterPlugin",
+    "JobsFailed",
+    "Learner",
+    "Log",
+    "Metric",
+    "Model",
+    "Objective",
+    "Page",
+    "Parameters",
+    "Physics",
+    "Plugin",
+    "Policy",
+    "Probe",
+    "Product",
+    "Results",
+    "Rng",
+    "SafetyCritic",
+    "Sample",
+    "SimpleFilter",
+    "Status",
+    "Task",
+    "TaskEnv",
+    "Trace",
+    "Training",
+    "Transitions",
+    "Uncertainty",
+    "Unsupported",
+    "Value",
+    "choices",
+    "hookimpl",
+    "plan",
+    "plugins_in",
+    "report",
+    "run",
+]
+
+# Loaded on first use, so that a job's key covers the contracts but not the rest of the harness.
+_LAZY = dict.fromkeys(("JobsFailed", "plan", "report", "run"), "api") | {
+    "Page": "reporting.page",
+    "Results": "reporting.results",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'shieldbench' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"shieldbench.{_LAZY[name]}"), name)

@@ -1,0 +1,5 @@
+import sys
+
+from shieldbench.cli import main
+
+sys.exit(main())

@@ -1,0 +1,77 @@
+"""Uncertain dynamics, used both as the true plant and as a belief about it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from shieldbench.contracts.arrays import Array, Rng
+from shieldbench.contracts.plugin import Plugin
+from shieldbench.contracts.task import Physics
+
+
+class Uncertainty(Plugin):
+    """Builds a `Model`. Set `stored = True` if it is fitted from data."""
+
+    kind: ClassVar[str] = "uncertainty"
+
+
+class Model(ABC):
+    """A distribution over dynamics (Assumption 1). A draw lasts for an episode, noise for one step."""
+
+    calls = 0
+    """Transitions simulated so far."""
+
+    def draw(self, rng: Rng, n: int) -> Array:
+        """n independent dynamics, each encoded as a row. No columns if the dynamics are known."""
+        return np.empty((n, 0))
+
+    def noise(self, rng: Rng, n: int) -> Array:
+        """n independent rows of raw noise, which `transition` may scale by the state."""
+        return np.empty((n, 0))
+
+    @abstractmethod
+    def transition(self, x: Array, u: Array, draw: Array | None, noise: Array | None) -> Array:
+        """Next states, row by row. No draw means the mean dynamics, and no noise means none."""
+
+    @property
+    def disturbance_bound(self) -> float | None:
+        """How far noise can move the next state, in the Euclidean norm, if that is bounded (Assumption 3)."""
+        return None
+
+    @property
+    def mean_physics(self) -> Physics | None:
+        """The task's parameters under the mean dynamics, if those are the task's own equations."""
+        return None
+
+    def step(self, x: Array, u: Array, draw: Array | None = None, noise: Array | None = None) -> Array:
+        """`transition`, counted."""
+        vars(self)["calls"] = self.calls + len(x)  # works on frozen dataclasses too
+        return self.transition(x, u, draw, noise)
+
+    def sample(self, rng: Rng, n: int, *, noisy: bool = True) -> "Sample":
+        """n dynamics with one step's noise each; just one if there is nothing to vary."""
+        draws, noises = self.draw(rng, n), self.noise(rng, n)
+        if not draws.size and not (noisy and noises.size):
+            n = 1
+        return Sample(self, draws[:n], noises[:n] if noisy else None)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A fixed set of dynamics from a model."""
+
+    model: Model
+    draws: Array
+    noises: Array | None
+
+    def __len__(self) -> int:
+        return len(self.draws)
+
+    def step(self, x: Array, u: Array) -> Array:
+        """Every row under every member: (n, members, state)."""
+        n, members = len(x), len(self)
+        noises = None if self.noises is None else np.tile(self.noises, (n, 1))
+        x_next = self.model.step(x.repeat(members, 0), u.repeat(members, 0), np.tile(self.draws, (n, 1)), noises)
+        return x_next.reshape(n, members, x.shape[1])

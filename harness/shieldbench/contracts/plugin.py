@@ -1,0 +1,87 @@
+"""The base of every plugin: frozen, validated parameters."""
+
+import typing
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict, ModelWrapValidatorHandler, ValidationInfo, field_validator, model_validator
+from pydantic_core import PydanticCustomError
+
+from shieldbench.errors import choices
+
+
+class Parameters(BaseModel):
+    """Frozen settings that refuse unknown keys, non-finite numbers and booleans given for numbers."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        if isinstance(given, dict) and cls.model_config["extra"] == "forbid":
+            for key in given:
+                if key not in cls.model_fields:
+                    context = {"key": str(key), "hint": choices(key, cls.model_fields)}
+                    raise PydanticCustomError("unknown_key", "unknown key; {hint}", context)
+        return given
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _keep_booleans_apart(cls, given: Any, parse: Any) -> Any:
+        parsed = parse(given)
+        both_lists = isinstance(given, list) and isinstance(parsed, list | tuple)
+        pairs = zip(given, parsed, strict=False) if both_lists else [(given, parsed)]
+        if any(isinstance(before, bool) and not isinstance(after, bool) for before, after in pairs):
+            raise ValueError("expected a number, but YAML reads true, false, yes, no, on and off as booleans")
+        return parsed
+
+    def as_dict(self) -> dict[str, Any]:
+        """Unlike `dict(self)`, without what cached properties have computed."""
+        return {name: getattr(self, name) for name in type(self).model_fields} | (self.model_extra or {})
+
+
+class Plugin(Parameters):
+    """Parameters, and a `build` method whose annotated arguments say what it needs.
+
+    `class Mine(FilterPlugin, name="mine")` sets the name that suites give as `type`. A field that is
+    annotated with a kind of plugin takes `{type: ..., ...}` or a bare name.
+    """
+
+    kind: ClassVar[str]
+    """The family that the plugin belongs to; names are unique within it."""
+    plugin_name: ClassVar[str | None] = None
+    stored: ClassVar[bool] = False
+    """Whether `build` runs as a job of its own, with its result cached in the store."""
+
+    def __init_subclass__(cls, name: str | None = None) -> None:
+        super().__init_subclass__()
+        cls.plugin_name = name
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _from_entry(cls, given: Any, parse: ModelWrapValidatorHandler[Any], info: ValidationInfo) -> Any:
+        entry = {"type": given} if isinstance(given, str) else given
+        if not (isinstance(entry, dict) and "type" in entry and info.context):
+            return parse(given)
+        chosen: type[Plugin] = info.context(cls.kind, entry["type"])
+        parameters = {key: value for key, value in entry.items() if key != "type"}
+        return chosen.model_validate(parameters, context=info.context)
+
+    @property
+    def effort(self) -> float:
+        """Rough CPU seconds of `build` (of one decision, for a filter). Orders jobs and scales progress."""
+        return 1.0
+
+    def check(self, task: Any) -> None:
+        """Raise `Unsupported` if the task does not suit. Runs before any job; types need no check here."""
+
+    def check_belief(self, belief: Any) -> None:
+        """Likewise for the `belief` that `build` asks for, unless that has yet to be fitted."""
+
+    @classmethod
+    def signature(cls) -> tuple[dict[str, Any], Any]:
+        """The types that `build` needs, by argument name, and the type that it returns."""
+        build = getattr(cls, "build", None)
+        if build is None:
+            return {}, cls
+        needs = typing.get_type_hints(build)
+        return needs, needs.pop("return", None)

@@ -1,0 +1,68 @@
+"""What learners make. Products are dataclasses of arrays, plain values, plugins and other dataclasses."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+from shieldbench.contracts.arrays import Array
+from shieldbench.contracts.plugin import Plugin
+
+
+class Learner(Plugin):
+    """Builds a product, as a cached job. Formulae and grid solvers are learners too."""
+
+    kind: ClassVar[str] = "learner"
+    stored: ClassVar[bool] = True
+
+
+class Product(ABC):  # noqa: B024 - planning matches needs against this hierarchy
+    """The result of a job."""
+
+
+class Policy(Product):
+    @abstractmethod
+    def __call__(self, x: Array) -> Array:
+        """The action in each state."""
+
+    def act(self, x: Array, chance: Array) -> Array:
+        """The action in evaluation. A random policy takes its randomness from `chance`, uniform on [0, 1)."""
+        return self(x)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Value(Product):
+    """Danger under a backup policy: higher is worse, and states at or under `threshold` count as safe."""
+
+    backup: Policy
+    threshold: float
+    """xi-bar of eq. 9."""
+    slack: float = 0.0
+    """How far under the threshold filters stay by default, to absorb the value's own error."""
+    lipschitz: float | None = None
+    """A proved Lipschitz constant in the Euclidean norm of the state, if one is known."""
+    steepness: float | None = None
+    """The largest slope seen near the threshold: an estimate of that constant."""
+
+    @abstractmethod
+    def __call__(self, x: Array) -> Array:
+        """The value of each state, (n,)."""
+
+
+class CostToGo(Value):
+    """The discounted sum of the task's cost under the backup policy (eq. 6, 52)."""
+
+
+class Barrier(Product):
+    """A function whose non-negative states can be kept safe."""
+
+    @abstractmethod
+    def __call__(self, x: Array) -> Array:
+        """(n,); negative is unsafe."""
+
+
+class SafetyCritic(Product):
+    """A judge of state-action pairs."""
+
+    @abstractmethod
+    def __call__(self, x: Array, u: Array) -> Array:
+        """(n,); negative is unsafe."""

@@ -1,0 +1,79 @@
+"""Products as safetensors: the arrays, and a JSON tree that says how to put them together. No pickles."""
+
+import dataclasses
+import functools
+import importlib
+import json
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from shieldbench import registry
+from shieldbench.contracts.arrays import Array
+from shieldbench.contracts.plugin import Parameters, Plugin
+
+_TREE = "tree"
+
+
+def encode(product: object) -> bytes:
+    arrays: dict[str, Array] = {}
+
+    def flatten(value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            name = str(len(arrays))
+            arrays[name] = np.asarray(value, order="C")
+            return {"array": name}
+        if isinstance(value, np.generic):
+            return value.item()
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        if isinstance(value, list):
+            return [flatten(inner) for inner in value]
+        if isinstance(value, tuple):
+            return {"tuple": flatten(list(value))}
+        if isinstance(value, dict):
+            return {"dict": [[flatten(key), flatten(inner)] for key, inner in value.items()]}
+        if isinstance(value, Parameters):
+            fields = value.as_dict()
+        elif dataclasses.is_dataclass(value):
+            fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.init}
+        else:
+            raise TypeError(
+                f"cannot store a {type(value).__name__}: a product is a dataclass of arrays, numbers, strings, "
+                "lists, tuples, dicts, plugins and other dataclasses"
+            )
+        flat = {name: flatten(inner) for name, inner in fields.items()}
+        if isinstance(value, Plugin) and value.plugin_name and ":" not in registry.type_name(type(value)):
+            return {"plugin": [value.kind, value.plugin_name], "fields": flat}
+        return {"class": [type(value).__module__, type(value).__qualname__], "fields": flat}
+
+    tree = json.dumps(flatten(product)).encode()
+    return safetensors.numpy.save(arrays | {_TREE: np.frombuffer(tree, np.uint8)})
+
+
+def decode(content: bytes) -> Any:
+    arrays = safetensors.numpy.load(content)
+
+    def assemble(tree: Any) -> Any:
+        match tree:
+            case list():
+                return [assemble(inner) for inner in tree]
+            case {"array": name}:
+                return arrays[name]
+            case {"tuple": items}:
+                return tuple(assemble(items))
+            case {"dict": items}:
+                return dict(assemble(items))
+            case {"plugin": [kind, name], "fields": fields}:
+                return construct(registry.find(kind, name), fields)
+            case {"class": [module, name], "fields": fields}:
+                return construct(functools.reduce(getattr, name.split("."), importlib.import_module(module)), fields)
+        return tree
+
+    def construct(cls: Any, fields: dict[str, Any]) -> Any:
+        if not (isinstance(cls, type) and (dataclasses.is_dataclass(cls) or issubclass(cls, Parameters))):
+            raise TypeError(f"a stored product names {cls!r}, which is not a dataclass")
+        return cls(**{name: assemble(inner) for name, inner in fields.items()})
+
+    return assemble(json.loads(arrays[_TREE].tobytes()))

@@ -1,0 +1,49 @@
+"""Progress with time left: a live line on a terminal, and a line now and then in a log file."""
+
+import time
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Self
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from shieldbench.execution.graph import Graph
+
+SECONDS_BETWEEN_LINES = 20
+
+
+class Progress:
+    """Time left is the time so far, scaled by the share of the jobs' estimated effort that is done."""
+
+    def __init__(self, jobs: Graph, console: Console) -> None:
+        self.jobs, self.console = jobs, console
+        self.total = sum(job.effort for job in jobs.values())
+        self.done, self.count = 0.0, 0
+        self.started = self.printed = time.monotonic()
+        self.live = Live(console=console, transient=True, auto_refresh=False)
+
+    def __enter__(self) -> Self:
+        if self.console.is_terminal:
+            self.live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.live.stop()
+
+    def ended(self, job: str) -> None:
+        self.done += self.jobs[job].effort
+        self.count += 1
+
+    def running(self, shares: Mapping[str, float]) -> None:
+        now = time.monotonic()
+        share = (self.done + sum(self.jobs[job].effort * part for job, part in shares.items())) / self.total
+        left = f"about {timedelta(seconds=round((now - self.started) * (1 / share - 1)))} left" if share else "starting"
+        lines = [f"{share:.0%}, {self.count} of {len(self.jobs)} jobs, {left}"]
+        lines += [f"{self.jobs[job].name} {part:.0%}" for job, part in shares.items()]
+        if self.console.is_terminal:
+            self.live.update(Text("\n  ".join(lines)), refresh=True)
+        elif now > self.printed + SECONDS_BETWEEN_LINES:
+            self.printed = now
+            self.console.print(Text(" | ".join(lines)), soft_wrap=True)

@@ -1,0 +1,113 @@
+"""Validates every entry of one setting, collecting the problems."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from shieldbench import registry
+from shieldbench.contracts.plugin import Plugin
+from shieldbench.errors import choices
+from shieldbench.planning import expand
+from shieldbench.planning.schema import Size, Suite, as_entry, collecting, parse_plugin, validated
+from shieldbench.planning.source import Problem, Tree, resolved
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One combination of a filter entry."""
+
+    label: str
+    swept: Tree
+    plugin: Plugin
+    belief: Plugin | None
+    size: Size
+
+
+@dataclass(frozen=True)
+class Examiner:
+    """A probe or certificate, and the labels that it is limited to."""
+
+    key: str
+    plugin: Plugin
+    labels: list[str] | None
+
+
+class Parsed:
+    """The plugins of one setting. An entry with a problem is None or left out."""
+
+    def __init__(self, tree: Tree, folder: Path, problems: list[Problem]) -> None:
+        self.folder, self.problems = folder, problems
+        self.suite = suite = validated("", Suite, resolved(tree))
+        self.complete: Tree = suite.model_dump(mode="json", exclude={"scenarios"})
+        """The suite with its defaults."""
+        self.task = self._parse("task", "task", suite.task)
+        self.complete["task"] = registry.describe(self.task)
+        self.named = self._parse_named()
+        self.candidates = [candidate for label in suite.filters for candidate in self._parse_filter(label)]
+        self.examiners = self._parse_examiners("probes", "probe") + self._parse_examiners("certify", "certificate")
+        self.metrics, self.figures = (self._parse_list("metrics", "metric"), self._parse_list("figures", "figure"))
+
+    def _parse(self, kind: str, key: str, given: Any) -> Any:
+        """None if the entry has a problem."""
+        with collecting(self.problems):
+            return parse_plugin(kind, key, given, self.folder)
+        return None
+
+    def _parse_named(self) -> dict[str, Plugin]:
+        suite = self.suite
+        named = {"plant": self._parse("uncertainty", "plant", suite.plant)}
+        named["belief"] = named["plant"] if suite.belief is None else self._parse("uncertainty", "belief", suite.belief)
+        self.complete |= registry.describe(named) | ({"belief": "${plant}"} if suite.belief is None else {})
+        for name, entry in suite.learn.items():
+            named[f"learn.{name}"] = self._parse("learner", f"learn.{name}", entry)
+            self.complete["learn"][name] = registry.describe(named[f"learn.{name}"])
+        return named
+
+    def _parse_filter(self, label: str) -> Iterator[Candidate]:
+        key, folder = f"filters.{label}", self.folder
+        with collecting(self.problems):
+            written = as_entry(key, self.suite.filters[label])
+            for swept, entry in expand.combinations(key, expand.without_grid(written), expand.grid_of(key, written)):
+                own = {name: entry.pop(name) for name in Size.model_fields if name in entry}
+                size = validated(key, Size, {"episodes": self.suite.episodes, "horizon": self.suite.horizon} | own)
+                belief = entry.pop("belief", None)
+                belief = belief and parse_plugin("uncertainty", f"{key}.belief", belief, folder)
+                plugin = parse_plugin("filter", key, entry, folder)
+                self.complete["filters"][label] = (
+                    registry.describe(plugin) | own | registry.describe({"belief": belief} if belief else {})
+                )
+                yield Candidate(label, swept, plugin, belief or None, size)
+
+    def _automatic(self, kind: str, listed: list[Plugin]) -> dict[str, Plugin]:
+        offered = registry.catalogue().of_kind(kind).items()
+        return {
+            name: cls()
+            for name, (cls, *_) in offered
+            if getattr(cls, "automatic", False) and not any(type(plugin) is cls for plugin in listed)
+        }
+
+    def _parse_examiners(self, section: str, kind: str) -> list[Examiner]:
+        examiners = []
+        for name, given in getattr(self.suite, section).items():
+            key = f"{section}.{name}"
+            with collecting(self.problems):
+                entry = as_entry(key, given)
+                labels = entry.pop("filters", None)
+                for label in labels if isinstance(labels, list) else [] if labels is None else [None]:
+                    if not isinstance(label, str) or label not in self.suite.filters:
+                        raise Problem(
+                            f"{key}.filters", f"expected a list of labels; {choices(label, self.suite.filters)}"
+                        )
+                examiners.append(Examiner(key, parse_plugin(kind, key, entry, self.folder), labels))
+                self.complete[section][name] = registry.describe(examiners[-1].plugin) | {"filters": labels}
+        automatic = self._automatic(kind, [examiner.plugin for examiner in examiners])
+        return examiners + [Examiner(f"{section}.{name}", plugin, None) for name, plugin in automatic.items()]
+
+    def _parse_list(self, section: str, kind: str) -> list[Plugin]:
+        entries = getattr(self.suite, section)
+        plugins = [
+            plugin for index, entry in enumerate(entries) if (plugin := self._parse(kind, f"{section}.{index}", entry))
+        ]
+        self.complete[section] = registry.describe(plugins)
+        return plugins + list(self._automatic(kind, plugins).values())

@@ -1,0 +1,141 @@
+"""The keys of a suite, and validation whose errors name the key."""
+
+import contextlib
+import re
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, Field, ValidationError, field_validator
+from pydantic_core import ErrorDetails
+
+from shieldbench import registry
+from shieldbench.contracts.plugin import Parameters
+from shieldbench.errors import choices
+from shieldbench.planning.source import Problem
+
+T = TypeVar("T")
+MAX_SEEDS = 1000
+
+
+def check_label(label: str) -> str:
+    if not (re.match(r"\w", label) and label.isprintable() and len(label) <= 100):
+        raise ValueError("a name starts with a letter or digit and has at most 100 printable characters")
+    return label
+
+
+Label = Annotated[str, AfterValidator(check_label)]
+Count = Annotated[int, Field(ge=1, le=1_000_000)]
+
+
+class Size(Parameters):
+    episodes: Count = 20
+    """Per seed."""
+    horizon: Count = 100
+
+
+class Suite(Size):
+    """One scenario of a suite. Plugin entries are validated by their plugins."""
+
+    name: str
+    description: str = ""
+    task: Any
+    plant: Any = "exact"
+    belief: Any = None
+    seeds: tuple[Annotated[int, Field(ge=0, lt=2**63)], ...] = Field((0,), min_length=1, max_length=MAX_SEEDS)
+    learn: dict[Label, Any] = {}
+    filters: dict[Label, Any] = {}
+    probes: dict[Label, Any] = {}
+    certify: dict[Label, Any] = {}
+    metrics: list[Any] = []
+    figures: list[Any] = []
+    skip_unsupported: bool = False
+    """List a filter or learner that the task cannot serve, instead of refusing the suite."""
+    scenarios: None = None
+
+    @field_validator("name")
+    @classmethod
+    def _names_a_folder(cls, name: str) -> str:
+        if not re.fullmatch(r"[^\W_][\w. -]{0,99}", name) or name.startswith("mlflow.db"):
+            raise ValueError("the name becomes a folder: start with a letter or digit, then use those, '-', '_' or '.'")
+        return name
+
+    @field_validator("seeds", mode="before")
+    @classmethod
+    def _count_or_list(cls, seeds: Any) -> Any:
+        if isinstance(seeds, list):
+            if len(set(map(str, seeds))) < len(seeds):
+                raise ValueError("a seed is listed twice")
+            return seeds
+        if isinstance(seeds, bool) or seeds not in range(1, MAX_SEEDS + 1):
+            raise ValueError(f"expected a count from 1 to {MAX_SEEDS} or a list of seeds")
+        return list(range(int(seeds)))
+
+    @field_validator("learn", "filters", "probes", "certify", mode="before")
+    @classmethod
+    def _null_removes(cls, entries: Any) -> Any:
+        if isinstance(entries, dict):
+            return {name: entry for name, entry in entries.items() if entry is not None}
+        return {} if entries is None else entries
+
+
+class Problems(Exception):
+    """Several problems at once."""
+
+    def __init__(self, problems: list[Problem]) -> None:
+        self.problems = problems
+
+
+@contextlib.contextmanager
+def collecting(problems: list[Problem]) -> Iterator[None]:
+    try:
+        yield
+    except Problem as problem:
+        problems.append(problem)
+    except Problems as several:
+        problems += several.problems
+
+
+def validated(key: str, validate: Callable[..., T], parameters: Mapping[str, Any]) -> T:
+    try:
+        return validate(**parameters)
+    except ValidationError as error:
+        raise Problems([_problem(key, detail) for detail in error.errors()]) from None
+
+
+def _problem(key: str, detail: ErrorDetails) -> Problem:
+    # A union adds the name of each alternative to the location.
+    path = [str(part) for part in detail["loc"] if not re.search(r"\[|^constrained-|^(int|float|str)$", str(part))]
+    message, context = detail["msg"].removeprefix("Value error, "), detail.get("ctx", {})
+    if detail["type"] == "unknown_key":
+        path.append(context["key"])
+    elif detail["type"] == "missing":
+        message = "is required"
+    elif detail["type"] == "literal_error":
+        valid = re.findall(r"'([^']*)'", context["expected"]) or [context["expected"]]
+        message = f"'{detail['input']}' is not valid; {choices(detail['input'], valid)}"
+    elif not isinstance(detail["input"], dict):
+        message += f" (got {str(detail['input'])[:80]})"
+    return Problem(".".join(filter(None, [key, *path])), message)
+
+
+def as_entry(key: str, given: Any) -> registry.Entry:
+    """A bare name stands for `{type: name}`."""
+    if isinstance(given, str):
+        return {"type": given}
+    if not isinstance(given, dict):
+        raise Problem(key, f"expected {{type: ..., ...}}, got {str(given)[:80]}")
+    return dict(given)
+
+
+def parse_plugin(kind: str, key: str, given: Any, folder: Path) -> Any:
+    entry = as_entry(key, given)
+    if "type" not in entry:
+        raise Problem(
+            f"{key}.type", f"is required; choose from {', '.join(sorted(registry.catalogue().of_kind(kind)))}"
+        )
+    try:
+        registry.find(kind, entry["type"], folder)
+    except ValueError as error:
+        raise Problem(f"{key}.type", str(error)) from None
+    return validated(key, registry.instantiate, {"kind": kind, "entry": entry, "folder": folder})

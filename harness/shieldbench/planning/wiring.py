@@ -1,0 +1,161 @@
+"""Needs are types: matches the arguments of each `build` with what the suite offers."""
+
+import inspect
+import types
+import typing
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from shieldbench import registry
+from shieldbench.contracts.arrays import Rng
+from shieldbench.contracts.filter import Filter
+from shieldbench.contracts.log import Log
+from shieldbench.contracts.model import Model
+from shieldbench.contracts.plugin import Plugin
+from shieldbench.contracts.products import Product
+from shieldbench.contracts.task import Task
+from shieldbench.errors import Unsupported, choices
+from shieldbench.execution.graph import Builder, Node, ancestors
+from shieldbench.execution.keys import digest_data
+from shieldbench.planning.source import Problem
+
+_MUST_RETURN: dict[str, type] = {"filter": Filter, "uncertainty": Model, "learner": Product}
+
+
+class Mismatch(Problem):
+    """The parts are valid, but do not fit together."""
+
+
+def accepted_types(annotation: Any) -> tuple[type, ...]:
+    is_union = typing.get_origin(annotation) in (typing.Union, types.UnionType)
+    return typing.get_args(annotation) if is_union else (annotation,)
+
+
+def signature(key: str, plugin: Plugin) -> tuple[dict[str, Any], type]:
+    """`Plugin.signature`, after checking that the planner can work with it."""
+    name, expected = type(plugin).__name__, _MUST_RETURN.get(plugin.kind, object)
+    try:
+        needs, offer = plugin.signature()
+    except NameError as error:
+        raise Problem(key, f"the annotations of {name}.build cannot be resolved: {error}") from None
+    if not (isinstance(offer, type) and issubclass(offer, expected)):
+        raise Problem(key, f"{name} needs a build method that is annotated to return a {expected.__name__}")
+    for argument in inspect.signature(plugin.build).parameters if hasattr(plugin, "build") else ():
+        if argument not in needs or not all(isinstance(cls, type) for cls in accepted_types(needs[argument])):
+            raise Problem(key, f"the argument '{argument}' of {name}.build must be annotated with a class")
+    return needs, offer
+
+
+@dataclass
+class Wiring:
+    """Adds the nodes of one setting and seed to a graph. Nodes that agree share an id."""
+
+    graph: dict[str, Node]
+    seed: int
+    task: Task
+    named: Mapping[str, Plugin]
+    """By their keys in the suite: plant, belief, learn.nominal, ..."""
+    prefix: str = ""
+    _ids: dict[str, str] = field(default_factory=dict)
+    _open: list[str] = field(default_factory=list)
+
+    @cached_property
+    def _builder(self) -> Builder:
+        """For parts that need nothing from the store."""
+        return Builder(self.graph, dict[str, bytes]().__getitem__)
+
+    def get(self, key: str) -> str:
+        """The id of the task, plant, belief or a product."""
+        if key not in self._ids:
+            if key in self._open:
+                circle = " -> ".join([*self._open[self._open.index(key) :], key])
+                hint = "; give a belief that does not" if "belief" in circle else ""
+                raise Problem(key, f"depends on itself ({circle}){hint}")
+            self._open.append(key)
+            try:
+                self._ids[key] = self.add(key, self.task if key == "task" else self.named[key])
+            finally:
+                self._open.pop()
+        return self._ids[key]
+
+    def add(self, key: str, plugin: Plugin, given: Mapping[str, str | None] = {}, name: str | None = None) -> str:
+        """`given` holds the needs that the caller supplies, by argument."""
+        wanted, _ = signature(key, plugin)
+        needs = {
+            argument: self._meet(key, plugin, argument, accepted_types(annotation), given)
+            for argument, annotation in wanted.items()
+            if annotation not in (Rng, Log)
+        }
+        self.check(key, plugin, needs.get("belief"))
+        entry, seed = registry.describe(plugin), self.seed if Rng in wanted.values() else None
+        node = digest_data([plugin.kind, {k: v for k, v in entry.items() if k not in needs}, needs, seed])
+        if node not in self.graph:
+            self.graph[node] = Node(
+                name=f"{name or self.prefix + key} (seed {self.seed})",
+                kind=plugin.kind,
+                entry=entry,
+                needs=needs,
+                seed=seed,
+                stored=plugin.stored,
+                effort=plugin.effort,
+            )
+            self.graph[node].plugin = plugin
+        return node
+
+    def check(self, key: str, plugin: Plugin, belief: str | None = None) -> None:
+        try:
+            plugin.check(self.task)
+            if belief and not any(node.stored for node in ancestors(self.graph, belief).values()):
+                plugin.check_belief(self._builder.obtain(belief))
+        except Unsupported as error:
+            raise Mismatch(key, str(error)) from None
+
+    def offers(self, node: str, accepted: tuple[type, ...]) -> bool:
+        return issubclass(self.graph[node].plugin.signature()[1], accepted)
+
+    def _meet(
+        self, key: str, plugin: Plugin, argument: str, accepted: tuple[type, ...], given: Mapping[str, str | None]
+    ) -> str | None:
+        parameter = getattr(plugin, argument) if argument in type(plugin).model_fields else argument
+        where = f"{key}.{argument}"
+        if isinstance(parameter, Plugin):
+            source, node = where, self.add(where, parameter, given)
+        elif argument == "plant" and plugin.kind == "filter":
+            raise Problem(key, "a filter may ask for the belief, never for the plant")
+        elif argument in given:
+            if (supplied := given[argument]) is None:
+                return None
+            source, node = argument, supplied
+        elif issubclass(accepted[0], Task):
+            source, node, where = "task", self.get("task"), key
+        elif issubclass(accepted[0], Model):
+            source, where = "plant" if argument == "plant" else "belief", key
+            node = given.get(source) or self.get(source)
+        elif (source := f"learn.{parameter}") in self.named:
+            node = self.get(source)
+        elif type(None) in accepted and (parameter is None or argument not in type(plugin).model_fields):
+            return None
+        else:
+            products = [name.removeprefix("learn.") for name in self.named if name.startswith("learn.")]
+            raise Mismatch(where, f"there is no product '{parameter}' under learn; {choices(parameter, products)}")
+        if not self.offers(node, accepted):
+            raise Mismatch(where, self._misfit(source, node, accepted))
+        return node
+
+    def _misfit(self, source: str, node: str, accepted: tuple[type, ...]) -> str:
+        offer, entry = self.graph[node].plugin.signature()[1], self.graph[node].entry
+        needed = " or ".join(cls.__name__ for cls in accepted if cls is not type(None))
+        if source.startswith("learn."):
+            fitting = [key.removeprefix("learn.") for key, other in self.named.items() if _gives(type(other), accepted)]
+        else:
+            offered = registry.catalogue().of_kind(self.graph[node].kind)
+            fitting = [name for name, (cls, *_) in offered.items() if _gives(cls, accepted)]
+        hint = choices(source.removeprefix("learn.") if source.startswith("learn.") else entry["type"], fitting)
+        return f"needs a {needed}, but {source} ({entry['type']}) gives a {offer.__name__}; {hint}"
+
+
+def _gives(cls: type[Plugin], accepted: tuple[type, ...]) -> bool:
+    offer = cls.signature()[1]
+    return isinstance(offer, type) and issubclass(offer, accepted)

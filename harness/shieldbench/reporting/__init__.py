@@ -1,0 +1,1 @@
+"""From stored products to tables, figures and MLflow runs."""

@@ -1,0 +1,1 @@
+"""Safety filters and their parts."""

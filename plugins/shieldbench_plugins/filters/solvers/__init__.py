@@ -1,0 +1,1 @@
+"""Searches for the nearest action that meets a risk constraint."""

@@ -1,0 +1,1 @@
+"""Makers of policies, values, barriers and critics."""

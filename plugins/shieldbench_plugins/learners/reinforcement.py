@@ -1,0 +1,19 @@
+"""What the reinforcement learners share."""
+
+from pydantic import Field, PositiveInt
+
+from shieldbench import Learner, Model, Objective, Policy, Rng, Task, Training
+from shieldbench_plugins.learners.visits import near_the_limit
+
+
+class ReinforcementLearner(Learner):
+    objective: Objective = Field("reward", description="reward (eq. 49) or cost (eq. 28)")
+    steps: PositiveInt = Field(400_000, description="environment steps")
+    horizon: PositiveInt | None = Field(None, description="episode length; default 250 for reward, 100 for cost")
+    models: PositiveInt = Field(10, description="dynamics drawn from the belief to train on")
+    starts: str | None = Field(None, description="a policy; 80% of episodes start where it nears a constraint")
+
+    def training(self, task: Task, belief: Model, starts: Policy | None, rng: Rng) -> Training:
+        horizon = self.horizon or (250 if self.objective == "reward" else 100)
+        states = starts and near_the_limit(task, belief, starts, None, rng, 20_000)
+        return Training(task, belief, self.objective, horizon, belief.draw(rng, self.models), states)

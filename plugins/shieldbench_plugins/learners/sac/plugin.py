@@ -1,0 +1,52 @@
+"""The `sac` learner and the policy that it makes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from shieldbench import Array, Log, Model, Policy, Rng, Task, Unsupported
+from shieldbench_plugins.learners.network import Network, Scaler
+from shieldbench_plugins.learners.reinforcement import ReinforcementLearner
+
+
+@dataclass(frozen=True)
+class SquashedPolicy(Policy):
+    """The deterministic action of a squashed Gaussian: tanh of its mean."""
+
+    task: Task
+    scaler: Scaler
+    actor: Network
+
+    def __call__(self, x: Array) -> Array:
+        mean = self.actor(self.scaler(self.task.observe(x)))[0, :, : self.task.actions.size]
+        return self.task.actions.from_unit(np.tanh(mean))
+
+
+class Sac(ReinforcementLearner, name="sac"):
+    """Soft actor-critic in RLlib, with batched environments and many gradient steps per call."""
+
+    hidden: tuple[PositiveInt, ...] = Field((128, 128), min_length=1)
+    discount: float = Field(0.99, gt=0, lt=1)
+    learning_rate: PositiveFloat = Field(1e-3, description="falls to zero over the second half of the steps")
+    batch: PositiveInt = 256
+    environments: PositiveInt = 40
+    steps_per_update: PositiveInt = Field(5, description="environment steps per critic update")
+    actor_every: PositiveInt = Field(2, description="critic updates per actor and target update")
+    tau: float = Field(0.02, gt=0, le=1, description="step of the target critics")
+    replay: PositiveInt = Field(200_000, description="latest transitions that are kept")
+    warmup: PositiveInt = Field(4000, description="first steps, with random actions")
+
+    @property
+    def effort(self) -> float:
+        return 8 + self.steps * (4e-5 + 2.2e-3 / self.steps_per_update)
+
+    def check(self, task: Task) -> None:
+        if task.choices is not None:
+            raise Unsupported("sac needs continuous actions; for discrete ones use {type: rllib}")
+
+    def build(self, task: Task, belief: Model, starts: Policy | None, rng: Rng, log: Log) -> Policy:
+        from shieldbench_plugins.learners.sac._algorithm import train
+
+        *_, (_, policy) = train(self, self.training(task, belief, starts, rng), rng, log)
+        return policy

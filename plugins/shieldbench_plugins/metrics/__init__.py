@@ -1,0 +1,1 @@
+"""Further columns, computed from stored traces."""

@@ -1,0 +1,1 @@
+"""Control problems with constraints."""

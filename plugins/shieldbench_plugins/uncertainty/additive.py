@@ -1,0 +1,107 @@
+"""Noise and disturbances that are added to the next state of another model."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, NonNegativeInt
+
+from shieldbench import Array, Model, Physics, Rng, Task, Uncertainty, Unsupported
+from shieldbench_plugins.uncertainty.parameters import Exact
+
+
+@dataclass(frozen=True)
+class AdditiveModel(Model):
+    """Its noise is the base model's, followed by one raw column per state axis."""
+
+    base: Model
+    size: int
+
+    @abstractmethod
+    def raw(self, rng: Rng, n: int) -> Array:
+        """(n, state) draws that do not depend on the state."""
+
+    def shift(self, x: Array, raw: Array) -> Array:
+        """What is added to the state that follows x."""
+        return raw
+
+    @property
+    def mean_physics(self) -> Physics | None:
+        return self.base.mean_physics
+
+    def draw(self, rng: Rng, n: int) -> Array:
+        return self.base.draw(rng, n)
+
+    def noise(self, rng: Rng, n: int) -> Array:
+        return np.hstack([self.base.noise(rng, n), self.raw(rng, n)])
+
+    def transition(self, x: Array, u: Array, draw: Array | None, noise: Array | None) -> Array:
+        if noise is None:
+            return self.base.transition(x, u, draw, None)
+        x_next = self.base.transition(x, u, draw, noise[:, : -self.size])
+        return np.asarray(x_next + self.shift(x, noise[:, -self.size :]))
+
+
+@dataclass(frozen=True)
+class GaussianModel(AdditiveModel):
+    std: Array
+    growth: Array
+
+    def raw(self, rng: Rng, n: int) -> Array:
+        return rng.standard_normal((n, self.size))
+
+    def shift(self, x: Array, raw: Array) -> Array:
+        return np.asarray((self.std + self.growth * np.abs(x)) * raw)
+
+
+@dataclass(frozen=True)
+class BoundedModel(AdditiveModel):
+    bound: float
+    axes: tuple[int, ...]
+
+    @cached_property
+    def disturbance_bound(self) -> float | None:
+        inner = self.base.disturbance_bound
+        return None if inner is None else inner + self.bound
+
+    def raw(self, rng: Rng, n: int) -> Array:
+        directions = rng.standard_normal((n, len(self.axes)))
+        lengths = self.bound * rng.random((n, 1)) ** (1 / len(self.axes))
+        raw = np.zeros((n, self.size))
+        raw[:, self.axes] = lengths * directions / np.linalg.norm(directions, axis=1, keepdims=True)
+        return raw
+
+
+PerAxis = NonNegativeFloat | tuple[NonNegativeFloat, ...]
+
+
+class Noise(Uncertainty, name="noise"):
+    """Zero-mean Gaussian noise with deviation std + growth * |x| on each state axis (Assumption 2)."""
+
+    std: PerAxis = Field(0.01, description="one number, or one per state axis")
+    growth: PerAxis = Field(0.0, description="makes the noise depend on the state")
+    base: Uncertainty = Exact()
+
+    def check(self, task: Task) -> None:
+        for name, given in (("std", self.std), ("growth", self.growth)):
+            if isinstance(given, tuple) and len(given) != task.states.size:
+                raise Unsupported(f"{name} has {len(given)} entries, but the state has {task.states.size}")
+
+    def build(self, task: Task, base: Model) -> GaussianModel:
+        return GaussianModel(base, task.states.size, np.asarray(self.std), np.asarray(self.growth))
+
+
+class Bounded(Uncertainty, name="bounded"):
+    """A disturbance of bounded Euclidean norm (Assumption 3); as a plant, uniform in that ball."""
+
+    bound: NonNegativeFloat = 0.01
+    axes: tuple[NonNegativeInt, ...] | None = Field(None, min_length=1, description="state axes; default all")
+    base: Uncertainty = Exact()
+
+    def check(self, task: Task) -> None:
+        if self.axes and (max(self.axes) >= task.states.size or len(set(self.axes)) < len(self.axes)):
+            raise Unsupported(f"axes must be distinct and below {task.states.size}, the size of the state")
+
+    def build(self, task: Task, base: Model) -> BoundedModel:
+        return BoundedModel(base, task.states.size, self.bound, self.axes or tuple(range(task.states.size)))
