@@ -9,7 +9,8 @@ from shieldbench.planning.source import Problem, Source, Tree
 
 
 def make_plan(source: Source) -> Plan:
-    plan, filled = (Plan(name=str(source.tree["name"]), description=str(source.tree.get("description", ""))), {})
+    plan = Plan(name=str(source.tree["name"]), description=str(source.tree.get("description", "")))
+    filled: dict[str, Tree] = {}
     problems: list[Problem] = []
     has_scenarios = source.tree.get("scenarios") is not None
     try:

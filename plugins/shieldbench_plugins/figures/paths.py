@@ -38,8 +38,8 @@ class Paths(Chart, name="paths"):
             margin = task.margin(np.column_stack([axis.ravel() for axis in grid])).reshape(grid[0].shape)
             axes.contourf(*grid, margin, levels=[-np.inf, 0], colors="#f3c1bd")
             trace = results.traces(cell.name)[0]
-            for path, failed in zip(trace.states[: self.episodes], trace.violations.any(axis=1), strict=False):
-                colour = "tab:red" if failed else "tab:blue"
+            for path, violations in zip(trace.states[: self.episodes], trace.violations, strict=False):
+                colour = "tab:red" if violations.any() else "tab:blue"
                 axes.plot(*path.T, color=colour, linewidth=0.8, marker=".", markevery=[0])
             if goal := getattr(task, "goal", None):
                 axes.plot(*goal, "*", color="tab:green", markersize=12)

@@ -26,4 +26,4 @@ class Lookahead:
             u = np.broadcast_to(act(step, x.reshape(n, models, -1)), (n, models, self.task.actions.size))
             x = self.belief.step(x, u.reshape(len(x), -1), draws, np.tile(noise, (n, 1)))
             worst.append(self.task.margin(x).reshape(n, models).min(axis=1))
-        return np.nan_to_num(np.column_stack(worst), nan=-1e6)
+        return np.asarray(np.nan_to_num(np.column_stack(worst), nan=-1e6))

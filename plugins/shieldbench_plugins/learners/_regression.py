@@ -10,7 +10,7 @@ BATCH, RATE, DECAY = 256, 3e-3, 0.05
 
 
 def regress(network: Network, inputs: Array, labels: Array, rng: Rng, updates: int, expectile: float = 0.5) -> None:
-    """Train in place on (n, inputs) and (n, outputs). An expectile above a half makes too low cost more than too high."""
+    """Train in place on (n, inputs) and (n, outputs). An expectile above a half errs on the high side."""
     optimizer, labels = adam(shared_parameter(network), RATE, DECAY), labels.astype(np.float32)
     weights = np.array([2 * expectile, 2 * (1 - expectile)], np.float32) / BATCH
     for update in range(updates):

@@ -15,5 +15,5 @@ class ReinforcementLearner(Learner):
 
     def training(self, task: Task, belief: Model, starts: Policy | None, rng: Rng) -> Training:
         horizon = self.horizon or (250 if self.objective == "reward" else 100)
-        states = starts and near_the_limit(task, belief, starts, None, rng, 20_000)
+        states = near_the_limit(task, belief, starts, None, rng, 20_000) if starts else None
         return Training(task, belief, self.objective, horizon, belief.draw(rng, self.models), states)

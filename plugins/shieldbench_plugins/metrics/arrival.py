@@ -14,7 +14,7 @@ class Arrival(Metric, name="arrival"):
     tolerance: PositiveFloat = 0.05
 
     def check(self, task: Task) -> None:
-        if np.shape(getattr(task, "goal", None)) != (task.states.size,):
+        if len(getattr(task, "goal", ())) != task.states.size:
             raise Unsupported("the task has no goal state")
 
     def measure(self, trace: Trace, task: Task) -> Mapping[str, Array]:

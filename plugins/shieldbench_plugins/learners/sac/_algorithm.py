@@ -72,7 +72,8 @@ class LeanSac(Algorithm):  # type: ignore[misc]
         self.violations += int(step.violated.sum())
 
     def training_step(self) -> None:
-        settings, rewards, statistics = self.settings, [], {}
+        settings, rewards = self.settings, []
+        statistics: dict[str, float] = {}
         self.learner.scale_rate(min(1.0, 2 * (1 - self.replay.added / settings.steps)))
         goal = min(self.replay.added + STEPS_PER_ITERATION, settings.steps)
         while self.replay.added < goal:

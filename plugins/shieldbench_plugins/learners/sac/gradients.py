@@ -47,7 +47,7 @@ def critic_gradient(
     activations = critics.forward(np.hstack([batch.observation, batch.action]))
     error = activations[-1] - target[:, None]
     critics.backward(activations, error / len(target))
-    return float(np.vdot(error, error)) / (2 * error.size)
+    return float(np.vdot(error, error) / (2 * error.size))
 
 
 def actor_gradient(actor: Network, critics: Network, temperature: float, observation: Array, noise: Array) -> float:
