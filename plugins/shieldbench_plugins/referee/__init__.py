@@ -1,0 +1,1 @@
+"""Judges filters against the true safe set, and by the freedom that they leave."""
