@@ -48,8 +48,11 @@ class Value(Product):
         """The value of each state, (n,)."""
 
 
+@dataclass(frozen=True, kw_only=True)
 class CostToGo(Value):
     """The discounted sum of the task's cost under the backup policy (eq. 6, 52)."""
+
+    discount: float
 
 
 class Barrier(Product):

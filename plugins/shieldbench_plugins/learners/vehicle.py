@@ -31,7 +31,6 @@ class RetreatCost(CostToGo):
     """The sum of discount^i (depth - i * speed) over the steps that it takes to leave the cost's disc."""
 
     task: Vehicle
-    discount: float
 
     @cached_property
     def _sums(self) -> tuple[Array, Array]:
@@ -64,7 +63,7 @@ class VehicleValue(Learner, name="vehicle_value"):
     discount: float = Field(0.999, gt=0, lt=1)
 
     def build(self, task: Vehicle) -> CostToGo:
-        value = RetreatCost(task, self.discount, backup=FromObstacle(task), threshold=0.0)
+        value = RetreatCost(task, discount=self.discount, backup=FromObstacle(task), threshold=0.0)
         steepest = float(value._sums[0][-1])
         threshold = float(value(np.array([[task.radius, 0.0]]))[0])
         return replace(value, threshold=threshold, slack=1e-3 * threshold, lipschitz=steepest)

@@ -1,0 +1,77 @@
+"""Any of RLlib's own algorithms, by name and config."""
+
+import difflib
+import importlib.metadata
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, JsonValue, model_validator
+
+from shieldbench import Array, Log, Model, Policy, Rng, Task, Unsupported, choices
+from shieldbench_plugins.learners.reinforcement import ReinforcementLearner
+
+FIXED = ("env", "env_config", "normalize_actions", "num_env_runners", "num_learners", "seed")
+
+
+@dataclass(frozen=True)
+class StockPolicy(Policy):
+    """The deterministic action of an RLModule, rebuilt from its weights: RLlib's checkpoints are pickles."""
+
+    task: Task
+    algorithm: str
+    config: dict[str, Any]
+    weights: dict[str, Array]
+
+    @cached_property
+    def _module(self) -> Any:
+        from shieldbench_plugins.learners._stock import restore
+
+        return restore(self)
+
+    def __call__(self, x: Array) -> Array:
+        from shieldbench_plugins.learners._stock import act
+
+        return act(self._module, self.task, x)
+
+
+class Stock(ReinforcementLearner, name="rllib"):
+    """An algorithm as RLlib ships it, on the task's Gymnasium environment."""
+
+    algorithm: Literal["APPO", "DQN", "IMPALA", "PPO", "SAC"] = Field("PPO", description="any that learns online")
+    config: dict[str, JsonValue] = Field({}, description="AlgorithmConfig settings, such as lr or model_config")
+
+    @model_validator(mode="after")
+    def _known_settings(self) -> Self:
+        for key in self.config:
+            if key in FIXED:
+                raise ValueError(f"config.{key} is set by shieldbench")
+            if key not in (known := _settings(self.algorithm)):
+                nearest = difflib.get_close_matches(key, known, n=5, cutoff=0)
+                raise ValueError(f"config.{key} is not a setting of {self.algorithm}; {choices(key, nearest)}")
+        return self
+
+    @property
+    def effort(self) -> float:
+        return 10 + 3e-3 * self.steps
+
+    def check(self, task: Task) -> None:
+        if self.algorithm == "DQN" and task.choices is None:
+            raise Unsupported("DQN needs discrete actions")
+
+    def build(self, task: Task, belief: Model, starts: Policy | None, rng: Rng, log: Log) -> Policy:
+        from shieldbench_plugins.learners._stock import train
+
+        weights = train(self, self.training(task, belief, starts, rng), int(rng.integers(2**31)), log)
+        return StockPolicy(task, self.algorithm, self.config, weights)
+
+
+def _settings(algorithm: str) -> set[str]:
+    """RLlib ignores unknown settings. Their names come from its source, since planning must not import it."""
+    folder = Path(str(importlib.metadata.distribution("ray").locate_file("ray/rllib/algorithms")))
+    family = ("impala", "appo") if algorithm == "APPO" else (algorithm.lower(),)
+    files = [folder / "algorithm_config.py", *(folder / name / f"{name}.py" for name in family)]
+    source = "".join(file.read_text(encoding="utf-8") for file in files)
+    return set(re.findall(r"self\._?([a-z]\w*)(?::[^=\n]+)? = ", source)) | {"lambda"}

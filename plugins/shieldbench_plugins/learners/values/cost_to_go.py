@@ -1,0 +1,90 @@
+"""The paper's value: the discounted cost of the backup policy (eq. 6, 52)."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from shieldbench import Array, CostToGo, Log, Model, Policy, Rng, Task
+from shieldbench_plugins.learners.values.evaluation import PolicyEvaluation, Regressor, Setup
+from shieldbench_plugins.learners.values.threshold import lowest_unsafe
+
+SWEEPS = 6
+"""Of labelling and fitting. Each one shrinks the error of the bootstrapped tails."""
+NEGLIGIBLE = 0.01
+
+
+@dataclass(frozen=True)
+class FittedCost(CostToGo):
+    regressor: Regressor
+
+    def __call__(self, x: Array) -> Array:
+        return self.regressor(x)
+
+
+class Trajectories:
+    """Rollouts of the backup policy. Every `stride` steps two thirds stop; a fit stands for their tails."""
+
+    def __init__(self, setup: Setup, x: Array, discount: float, stride: int) -> None:
+        self.discount, self.starts, self.costs = discount, [], []
+        draws, weight = setup.belief.draw(setup.rng, len(x)), 1.0
+        self.ends: list[Array] = []
+        fewest = len(x) // 200 + 1
+        while weight > NEGLIGIBLE:
+            self.starts.append(x)
+            total = np.zeros(len(x))
+            for step in range(stride):
+                total += discount**step * setup.task.cost(x)
+                x = setup.step(x, draws)
+            self.costs.append(total)
+            self.ends.append(x)
+            going_on, weight = max(fewest, len(x) // 3), weight * discount**stride
+            x, draws = x[:going_on], draws[:going_on]
+        self.carry = discount**stride
+        self.steady = float(setup.task.cost(x).mean() / (1 - discount))
+
+    def labels(self, tail: Regressor | None) -> Array:
+        """The return from each of `starts`. Without a fit, a tail is the mean of the sampled ones."""
+        following, labels = np.empty(0), []
+        for cost, ends in zip(reversed(self.costs), reversed(self.ends), strict=True):
+            guess = following.mean() if len(following) else self.steady
+            tails = tail(ends) if tail and len(following) else np.full(len(ends), guess)
+            tails[: len(following)] = following
+            following = cost + self.carry * tails
+            labels.append(following)
+        return np.concatenate(labels[::-1])
+
+
+class CostToGoLearner(PolicyEvaluation, name="cost_to_go"):
+    """The backup policy's discounted cost (eq. 6, 52), with the threshold of eq. 9 estimated from samples."""
+
+    discount: float = Field(0.99, gt=0, le=0.999)
+    horizon: PositiveInt = Field(20, description="steps simulated before a tail may be bootstrapped")
+    noisy: bool = Field(True, description="simulate the belief's noise (eq. 6), or none (eq. 52)")
+
+    @property
+    def effort(self) -> float:
+        return (self.refits + 1) * self.states * (8e-5 * self.horizon + 3e-4)
+
+    def build(self, task: Task, belief: Model, policy: Policy, nominal: Policy, rng: Rng, log: Log) -> CostToGo:
+        setup = Setup(task, belief, policy, nominal, rng)
+        simulation, rounds, regressor = replace(setup, noisy=self.noisy), [], None
+
+        def fit(new: Array, held: Array) -> CostToGo:
+            nonlocal regressor
+            rounds.append(Trajectories(simulation, new, self.discount, self.horizon))
+            states = np.concatenate([starts for trajectories in rounds for starts in trajectories.starts])
+            for _ in range(SWEEPS):
+                labels = np.concatenate([trajectories.labels(regressor) for trajectories in rounds])
+                regressor = self.regress(setup, regressor, states, labels, self.epochs / SWEEPS)
+            assert regressor
+            threshold = lowest_unsafe(task, regressor, np.concatenate([states, held]))
+            true = Trajectories(simulation, held, self.discount, self.horizon).labels(regressor)[: len(held)]
+            fitted, safe = regressor(held), task.margin(held) >= 0
+            log.note(
+                held_out_error=np.sqrt(np.mean((true - fitted) ** 2)),
+                safe_states_admitted=(fitted[safe] <= threshold).mean(),
+            )
+            return FittedCost(regressor, discount=self.discount, backup=policy, threshold=threshold)
+
+        return self.rounds(setup, fit, log)

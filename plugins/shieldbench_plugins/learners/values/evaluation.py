@@ -1,0 +1,118 @@
+"""What the fitted values share: where their states come from, and the rounds of fitting."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from shieldbench import Array, Learner, Log, Model, Policy, Rng, Task, Value
+from shieldbench_plugins.filters.risk import mean
+from shieldbench_plugins.filters.solvers.base import RiskProblem
+from shieldbench_plugins.filters.solvers.screen import Screen
+from shieldbench_plugins.learners.network import Network, Scaler
+from shieldbench_plugins.learners.visits import jitter, near_the_limit, visit
+
+NEIGHBOURS = 4
+"""Further successors of each visited state, under actions that a solver might try there."""
+HELD_OUT = 0.08
+
+
+@dataclass(frozen=True)
+class Regressor:
+    """A network from the task's observation to one number."""
+
+    task: Task
+    inputs: Scaler
+    network: Network
+    outputs: Scaler
+
+    def __call__(self, x: Array) -> Array:
+        return self.outputs.undo(self.network(self.inputs(self.task.observe(x)))[0, :, 0])
+
+
+@dataclass(frozen=True)
+class Setup:
+    task: Task
+    belief: Model
+    backup: Policy
+    nominal: Policy
+    rng: Rng
+    noisy: bool = True
+
+    def step(self, x: Array, draws: Array, u: Array | None = None) -> Array:
+        """Under the backup policy, unless actions are given. A crashed state stays."""
+        noise = self.belief.noise(self.rng, len(x)) if self.noisy else None
+        x_next = self.belief.step(x, self.backup(x) if u is None else u, draws, noise)
+        return np.where(self.task.crashed(x)[:, None], x, x_next)
+
+    def with_neighbours(self, visited: Array) -> Array:
+        """Each visited state, followed by its neighbours."""
+        task, rng, x = self.task, self.rng, visited.repeat(NEIGHBOURS, 0)
+        nominal, backup = task.embed(self.nominal(x)), task.embed(self.backup(x))
+        between = task.project(nominal + rng.random((len(x), 1)) ** 2 * (backup - nominal))
+        tried = self.step(
+            x, self.belief.draw(rng, len(x)), jitter(task, between, rng, rng.uniform(0, 0.6, (len(x), 1)))
+        )
+        together = np.concatenate([visited[:, None], tried.reshape(len(visited), NEIGHBOURS, -1)], axis=1)
+        return together.reshape(-1, x.shape[1])
+
+    def filtered_states(self, value: Value, n: int) -> Array:
+        """States of a cheap filter with few models and half the slack, so a little bolder than a real one."""
+        sample = self.belief.sample(self.rng, 2)
+        problem = RiskProblem(self.task, self.belief, value, sample, mean, value.threshold - value.slack / 2)
+        filter = Screen(rounds=1, attempts=1).filter(problem, self.rng)
+        return visit(self.task, self.belief, lambda x: filter.decide(x, self.nominal(x)).action, self.rng, n, 200)
+
+
+V = TypeVar("V", bound=Value)
+
+
+class PolicyEvaluation(Learner):
+    policy: str = Field("backup", description="the backup policy to evaluate")
+    nominal: str = Field("nominal", description="drives the system towards the constraints")
+    states: int = Field(30_000, ge=1000, description="labelled in each round")
+    refits: NonNegativeInt = Field(0, description="further rounds, on states that the filter itself visits")
+    hidden: tuple[PositiveInt, ...] = Field((128, 128, 128), min_length=1)
+    epochs: PositiveInt = 40
+
+    def rounds(self, setup: Setup, fit: Callable[[Array, Array], V], log: Log) -> V:
+        """`fit` gets each round's new states for training, and others that are held out."""
+        visits = self.states // (1 + NEIGHBOURS)
+        visited = near_the_limit(setup.task, setup.belief, setup.nominal, setup.backup, setup.rng, visits)
+        for done in range(1, self.refits + 2):
+            held, kept = np.split(setup.rng.permutation(visited), [int(HELD_OUT * len(visited))])
+            states = setup.with_neighbours(held)
+            value = fit(setup.with_neighbours(kept), states)
+            log.progress(done / (self.refits + 1))
+            if done <= self.refits:
+                visited = setup.filtered_states(value, visits)
+        value = replace(value, steepness=_steepness(value, states))
+        log.note(threshold=value.threshold, slack=value.slack, steepness_estimate=value.steepness)
+        return value
+
+    def regress(
+        self, setup: Setup, old: Regressor | None, x: Array, labels: Array, epochs: float, expectile: float = 0.5
+    ) -> Regressor:
+        """Train a new regressor, or go on with the old one."""
+        from shieldbench_plugins.learners._regression import BATCH, regress
+
+        observations = setup.task.observe(x)
+        regressor = old or Regressor(
+            setup.task,
+            Scaler.fit(observations),
+            Network.random(setup.rng, (observations.shape[1], *self.hidden, 1)),
+            Scaler.fit(labels),
+        )
+        inputs, outputs = regressor.inputs(observations), regressor.outputs(labels[:, None])
+        regress(regressor.network, inputs, outputs, setup.rng, max(200, int(epochs * len(x) / BATCH)), expectile)
+        return regressor
+
+
+def _steepness(value: Value, states: Array) -> float:
+    """The largest gradient norm, by central differences, among the half of the states nearest the threshold."""
+    near = states[np.abs(value(states) - value.threshold).argsort()[: len(states) // 2]]
+    step = 1e-3
+    slopes = [(value(near + shift) - value(near - shift)) / (2 * step) for shift in step * np.eye(near.shape[1])]
+    return float(np.linalg.norm(slopes, axis=0).max())
