@@ -1,4 +1,4 @@
-"""95% intervals for results that are clustered by training seed and by episode."""
+"""95% intervals for results that are clustered by training seed and by episode, and comparisons between cells."""
 
 from typing import NamedTuple
 
@@ -15,29 +15,64 @@ class Interval(NamedTuple):
     lower: float
     upper: float
 
+    def columns(self, name: str) -> dict[str, float]:
+        return {name: self.estimate, f"{name}_lower": self.lower, f"{name}_upper": self.upper}
 
-def _clusters(values: Array) -> Array:
-    """The independent units: seeds if there are several, else the episodes of the only one."""
-    return np.asarray(values.mean(axis=1) if len(values) > 1 else values[0])
+
+def binomial_interval(events: float, trials: float, tail: float = TAIL) -> Interval:
+    """Clopper and Pearson's, for independent trials. Each end errs with probability at most `tail`."""
+    lower = special.betaincinv(events, trials - events + 1, tail) if events > 0 else 0.0
+    upper = special.betaincinv(events + 1, trials - events, 1 - tail) if events < trials else 1.0
+    return Interval(events / trials, float(lower), float(upper))
 
 
 def mean_interval(values: Array) -> Interval:
-    """Student's t over clusters. `values` is (seeds, episodes)."""
-    clusters = _clusters(values)
-    if len(clusters) < 2:
-        return Interval(float(values.mean()), np.nan, np.nan)
-    half = special.stdtrit(len(clusters) - 1, 1 - TAIL) * clusters.std(ddof=1) / np.sqrt(len(clusters))
-    return Interval(float(values.mean()), float(values.mean() - half), float(values.mean() + half))
+    """Student's t over the seeds or over the episodes, whichever is wider. `values` is (seeds, episodes)."""
+    halves = [
+        special.stdtrit(len(units) - 1, 1 - TAIL) * units.std(ddof=1) / np.sqrt(len(units))
+        for units in (values.mean(axis=1), values.ravel())
+        if len(units) > 1
+    ]
+    mean, half = float(values.mean()), float(max(halves, default=np.nan))
+    return Interval(mean, mean - half, mean + half)
 
 
 def rate_interval(counts: Array, trials: int) -> Interval:
-    """For the share of trials with an event. `counts` is (seeds, episodes), each out of `trials`."""
-    rates = counts / trials
-    rate, clusters = float(rates.mean()), _clusters(rates)
-    size = float(rates.size)
-    if len(clusters) > 1 and (variance := clusters.var(ddof=1) / len(clusters)) > 0:
-        shrink = (special.ndtri(TAIL) / special.stdtrit(len(clusters) - 1, TAIL)) ** 2
-        size = min(shrink * rate * (1 - rate) / variance, rates.size * trials)
-    lower = special.betaincinv(size * rate, size * (1 - rate) + 1, TAIL) if rate > 0 else 0.0
-    upper = special.betaincinv(size * rate + 1, size * (1 - rate), 1 - TAIL) if rate < 1 else 1.0
-    return Interval(rate, float(lower), float(upper))
+    """For the share of trials with an event. `counts` is (seeds, episodes), each out of `trials`.
+
+    Nothing is assumed of the trials within an episode, so the upper end never falls under that of a count of
+    zero, about 3.7 / episodes. The interval widens where the seeds disagree.
+    """
+    shares = counts / trials
+    rate, lower, upper = float(shares.mean()), 1 - _upper_bound(1 - shares), _upper_bound(shares)
+    if len(shares) > 1 and (variance := shares.mean(axis=1).var(ddof=1) / len(shares)) > 1e-24:
+        # Korn and Graubard's effective sample size, which the few degrees of freedom shrink.
+        size = rate * (1 - rate) / variance * (special.ndtri(TAIL) / special.stdtrit(len(shares) - 1, TAIL)) ** 2
+        over_seeds = binomial_interval(size * rate, size)
+        lower, upper = min(lower, over_seeds.lower), max(upper, over_seeds.upper)
+    return Interval(rate, min(lower, rate), max(upper, rate))
+
+
+def _upper_bound(shares: Array) -> float:
+    """Gaffke's bound on a mean in [0, 1]: a quantile of the Dirichlet-weighted mean of the shares and one more 1.
+
+    A beta distribution with the same two moments stands in for it. For zeros and ones that is Clopper-Pearson.
+    """
+    padded = np.append(shares, 1.0)
+    mean, variance = padded.mean(), padded.var() / (len(padded) + 1)
+    if variance == 0:
+        return 1.0
+    size = mean * (1 - mean) / variance - 1
+    return float(special.betaincinv(size * mean, size * (1 - mean), 1 - TAIL))
+
+
+def rate_difference(counts: Array, others: Array, trials: int) -> Interval:
+    """For the first rate minus the second, on paired episodes."""
+    _, lower, upper = rate_interval(trials + counts.astype(float) - others, 2 * trials)
+    return Interval(float(counts.mean() - others.mean()) / trials, 2 * lower - 1, 2 * upper - 1)
+
+
+def pareto_front(risk: Array, reward: Array) -> Array:
+    """Where no other point is as good in both and better in one."""
+    as_good = (risk[None] <= risk[:, None]) & (reward[None] >= reward[:, None])
+    return np.asarray(~(as_good & ~as_good.T).any(axis=1))

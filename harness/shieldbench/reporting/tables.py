@@ -91,7 +91,7 @@ def summary_row(episodes: pd.DataFrame, latencies_ms: Sequence[float]) -> dict[s
         ("failure_rate", rate_interval(by_seed("violations") > 0, 1)),
         ("return", mean_interval(by_seed("return"))),
     ):
-        row |= {name: interval.estimate, f"{name}_lower": interval.lower, f"{name}_upper": interval.upper}
+        row |= interval.columns(name)
     row |= {
         "reward_per_step": row["return"] / horizon,
         "intervention_rate": episodes["interventions"].sum() / decisions,
