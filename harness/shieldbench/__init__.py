@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from shieldbench.contracts.arrays import Array, Box, Fact, Rng
 from shieldbench.contracts.environment import Environments, Objective, TaskEnv, Training, Transitions
 from shieldbench.contracts.evaluation import Certifier, Chart, Metric, Probe
-from shieldbench.contracts.filter import Decision, Filter, FilterPlugin, SimpleFilter, Status
+from shieldbench.contracts.filter import Claim, ClaimingFilter, Decision, Filter, FilterPlugin, SimpleFilter, Status
 from shieldbench.contracts.hooks import hookimpl, plugins_in
 from shieldbench.contracts.log import Log
 from shieldbench.contracts.model import Model, Sample, Uncertainty
@@ -28,6 +28,8 @@ __all__ = [
     "Box",
     "Certifier",
     "Chart",
+    "Claim",
+    "ClaimingFilter",
     "CostToGo",
     "Decision",
     "Environments",

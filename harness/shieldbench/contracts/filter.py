@@ -1,7 +1,7 @@
 """Safety filters."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import ClassVar, Self
@@ -62,6 +62,29 @@ class Filter(ABC):
             return self.decide(x, u)
         batch = self.decide(x[None], u.reshape(1, -1))
         return Decision(batch.action[0], batch.status[0], {k: v[0] for k, v in batch.diagnostics.items()})
+
+
+@dataclass(frozen=True)
+class Claim:
+    """From any state in a set, a feasible decision leaves the set with probability at most `delta` (eq. 3)."""
+
+    delta: float
+    level: Callable[[Array], Array]
+    """From states to (n,): zero or less inside the set, and growing towards its outside."""
+    basis: str = ""
+    """What the claim rests on, in a few words."""
+
+    def __post_init__(self) -> None:
+        if not self.delta >= 0:
+            raise ValueError(f"a claim's delta is a bound on a probability, so it cannot be {self.delta}")
+
+
+class ClaimingFilter(Filter):
+    """A filter that is audited on the plant, provided that its plugin's `build` is annotated to return one."""
+
+    @abstractmethod
+    def claim(self) -> Claim | None:
+        """None if these settings promise nothing."""
 
 
 class SimpleFilter(Filter):

@@ -45,6 +45,24 @@ class Model(ABC):
         """The task's parameters under the mean dynamics, if those are the task's own equations."""
         return None
 
+    @property
+    def lipschitz(self) -> float | None:
+        """A proved Lipschitz constant of every draw without noise, in the Euclidean norm of (state, action)."""
+        return None
+
+    def gaussian_scale(self, *, noisy: bool = True) -> float | None:
+        """A number s such that the next state is Gaussian around the mean dynamics, with covariance at most s^2 I."""
+        return 0.0 if self.is_certain(noisy=noisy) else None
+
+    def quadrature(self, nodes: int, *, noisy: bool = True) -> "Sample | None":
+        """Weighted members that integrate over the model, with `nodes` per random axis, if it has such a rule."""
+        return Sample(self, np.empty((1, 0)), None, np.ones(1)) if self.is_certain(noisy=noisy) else None
+
+    def is_certain(self, *, noisy: bool = True) -> bool:
+        """Whether there is nothing to vary."""
+        rng = np.random.default_rng(0)
+        return not (self.draw(rng, 1).size or (noisy and self.noise(rng, 1).size))
+
     def step(self, x: Array, u: Array, draw: Array | None = None, noise: Array | None = None) -> Array:
         """`transition`, counted."""
         vars(self)["calls"] = self.calls + len(x)  # works on frozen dataclasses too
@@ -65,6 +83,8 @@ class Sample:
     model: Model
     draws: Array
     noises: Array | None
+    weights: Array | None = None
+    """Of a quadrature rule; None if the members are equally likely."""
 
     def __len__(self) -> int:
         return len(self.draws)

@@ -1,5 +1,6 @@
-"""Risk measures. Each reduces the last axis, which holds equally likely outcomes; higher is worse."""
+"""Risk measures. Each reduces the last axis, whose outcomes are equally likely unless weighted; higher is worse."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -7,22 +8,57 @@ import numpy as np
 from shieldbench import Array
 
 Risk = Callable[[Array], Array]
+NEWTON_STEPS = 8
 
 
-def mean(values: Array) -> Array:
-    return np.asarray(values.mean(axis=-1))
+def mean(values: Array, weights: Array | None = None) -> Array:
+    return np.asarray(values.mean(axis=-1) if weights is None else (values * weights).sum(axis=-1))
 
 
 def worst_case(values: Array) -> Array:
     return np.asarray(values.max(axis=-1))
 
 
-def entropic(values: Array, beta: float) -> Array:
+def entropic(values: Array, beta: float, weights: Array | None = None) -> Array:
     """log E[exp(beta V)] / beta (eq. 11), without overflow; beta = 0 is the mean, and a negative beta seeks risk."""
     if beta == 0:
-        return mean(values)
+        return mean(values, weights)
     extreme = values.max(axis=-1) if beta > 0 else values.min(axis=-1)
-    return np.asarray(extreme + np.log1p(np.expm1(beta * (values - extreme[..., None])).mean(axis=-1)) / beta)
+    exponents = beta * (values - extreme[..., None])
+    if weights is None:
+        return np.asarray(extreme + np.log1p(mean(np.expm1(exponents))) / beta)
+    return np.asarray(extreme + np.log(mean(np.exp(exponents), weights)) / beta)  # log1p would lose tiny weights
+
+
+def evar(values: Array, delta: float, weights: Array | None = None) -> Array:
+    """The entropic value at risk: the least of entropic(beta) + log(1 / delta) / beta over beta.
+
+    It is at most xi-bar exactly if some (beta, xi) meets eq. 12 with this delta in eq. 13. Every beta gives an
+    upper bound, so an inexact search errs on the safe side. Newton's method looks for the one whose tilted
+    distribution has a relative entropy of log(1 / delta).
+    """
+    budget, top = -math.log(delta), values.max(axis=-1)
+    scale = np.sqrt(mean((values - mean(values, weights)[..., None]) ** 2, weights)) + 1e-100
+    gaps = (values - top[..., None]) / scale[..., None]
+    best, log_beta = np.zeros_like(top), np.full_like(top, math.log(2 * budget) / 2)
+    low, high = log_beta - NEWTON_STEPS, log_beta + NEWTON_STEPS
+    for _ in range(NEWTON_STEPS):
+        beta = np.exp(log_beta)
+        tilted = np.exp(beta[..., None] * gaps)
+        total = mean(tilted, weights)
+        first, second = mean(tilted * gaps, weights) / total, mean(tilted * gaps**2, weights) / total
+        best = np.minimum(best, (np.log(total) + budget) / beta)
+        entropy = np.maximum(beta * first - np.log(total), 1e-100)
+        low, high = np.where(entropy < budget, log_beta, low), np.where(entropy < budget, high, log_beta)
+        step = np.log(budget / entropy) * entropy / np.maximum(beta**2 * (second - first**2), 1e-100)
+        log_beta = log_beta + np.minimum(np.maximum(step, -0.7), 1.0)
+        log_beta = np.where((low <= log_beta) & (log_beta <= high), log_beta, (low + high) / 2)
+    return np.asarray(top + scale * best)
+
+
+def gaussian_distance(scale: float, size: int) -> float:
+    """A bound on the mean norm of a centred Gaussian whose covariance is at most scale^2 I (eq. 64)."""
+    return math.sqrt(2) * scale * math.exp(math.lgamma((size + 1) / 2) - math.lgamma(size / 2))
 
 
 def cvar(values: Array, tail: float) -> Array:

@@ -2,12 +2,13 @@
 
 import math
 from functools import partial
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, model_validator
 
-from shieldbench import FilterPlugin, Model, Rng, Task, Unsupported, Value
-from shieldbench_plugins.filters.risk import Risk, cvar, entropic, mean, worst_case
+from shieldbench import Array, Claim, FilterPlugin, Model, Rng, Sample, Task, Unsupported, Value
+from shieldbench_plugins.certificates.sampling import sample_bound
+from shieldbench_plugins.filters.risk import Risk, cvar, entropic, gaussian_distance, mean, worst_case
 from shieldbench_plugins.filters.solvers.base import RiskProblem, Solver, ValueFilter
 from shieldbench_plugins.filters.solvers.screen import Screen
 
@@ -17,11 +18,60 @@ DEFAULT_DELTA = 0.05
 class ValueFilterPlugin(FilterPlugin):
     value: str = "value"
     models: int = Field(100, ge=1, le=1_000_000, description="samples of the belief in the risk")
+    integration: Literal["samples", "quadrature", "bound"] = Field(
+        "samples", description="how the risk is found; the last two need a Gaussian belief, and no samples"
+    )
+    nodes: int = Field(20, ge=12, le=100, description="of the quadrature, per noisy axis")
     solver: Solver = Screen()
+
+    noisy: ClassVar[bool] = True
+    """Whether the risk covers the belief's noise as well as its draws."""
 
     @property
     def effort(self) -> float:
-        return 3e-5 * self.solver.simulations(self.models)
+        return 3e-5 * self.solver.simulations(self.models) if self.integration == "samples" else 2e-4
+
+    def check_belief(self, belief: Model) -> None:
+        if self.integration == "quadrature" and belief.quadrature(self.nodes, noisy=self.noisy) is None:
+            raise Unsupported("quadrature needs known dynamics, with Gaussian noise on a few axes")
+        if self.integration == "bound" and belief.gaussian_scale(noisy=self.noisy) is None:
+            raise Unsupported("the bound needs a belief that adds a Gaussian of fixed size to known dynamics")
+
+    def outcomes(self, belief: Model, rng: Rng) -> Sample:
+        """What each candidate is simulated on."""
+        self.check_belief(belief)
+        if self.integration == "bound":
+            return Sample(MeanModel(belief), belief.draw(rng, 1), None)
+        rule = belief.quadrature(self.nodes, noisy=self.noisy) if self.integration == "quadrature" else None
+        return rule or belief.sample(rng, self.models, noisy=self.noisy)
+
+    def is_exact(self, belief: Model) -> bool:
+        return self.integration != "samples" or belief.is_certain(noisy=self.noisy)
+
+    def concentration(self, task: Task, belief: Model, value: Value) -> tuple[float, float]:
+        """(a, s) such that the entropic risk is at most V(mean next state) + a + beta s^2 / 2, for every beta.
+
+        A Lipschitz function of a Gaussian has tails no heavier than a Gaussian's.
+        """
+        if value.lipschitz is None:
+            raise Unsupported("the bound needs a value with a proved Lipschitz constant")
+        deviation = value.lipschitz * (belief.gaussian_scale(noisy=self.noisy) or 0.0)
+        return gaussian_distance(deviation, task.states.size), deviation
+
+    def claim(self, belief: Model, value: Value, delta: float, sampled: str) -> Claim:
+        """About the level set of xi-bar. `sampled` is its basis if the risk comes from samples."""
+        exact = {"samples": "certain belief", "quadrature": "quadrature", "bound": "closed-form bound"}
+        basis = exact[self.integration] if self.is_exact(belief) else sampled
+        basis += "" if self.noisy else ", if the tightening covers the disturbance"
+        return Claim(delta, lambda x: value(x) - value.threshold, basis)
+
+
+class MeanModel(Model):
+    def __init__(self, belief: Model) -> None:
+        self.belief = belief
+
+    def transition(self, x: Array, u: Array, draw: Array | None, noise: Array | None) -> Array:
+        return self.belief.step(x, u)
 
 
 class RiskSensitive(ValueFilterPlugin, name="risk_sensitive"):
@@ -39,16 +89,26 @@ class RiskSensitive(ValueFilterPlugin, name="risk_sensitive"):
             raise ValueError("give either margin or threshold")
         if self.beta is not None and self.risk != "entropic":
             raise ValueError(f"beta belongs to the entropic risk, not to {self.risk}")
+        if self.integration != "samples" and self.risk != "entropic":
+            raise ValueError(f"integration: {self.integration} belongs to the entropic risk, not to {self.risk}")
         return self
 
     def build(self, task: Task, belief: Model, value: Value, rng: Rng) -> ValueFilter:
-        sample = belief.sample(rng, self.models)
-        return self.solver.filter(RiskProblem(task, belief, value, sample, self.measure(value), self.xi(value)), rng)
+        sample, delta, exact = self.outcomes(belief, rng), self.delta(value), self.is_exact(belief)
+        risk = self.measure(value) if self.integration == "samples" else self._integral(task, belief, value, sample)
+        if not exact:  # eq. 13 bounds the share of the sample that leaves, which is not yet a probability
+            delta = sample_bound(int(delta * len(sample) + 1e-9), len(sample))
+        claim = self.claim(belief, value, delta, f"estimate from the {len(sample):,} samples of the search")
+        limit = self.xi(value) - self.tighten(belief, value)
+        return self.solver.filter(RiskProblem(task, belief, value, sample, risk, limit, claim, exact), rng)
 
     def xi(self, value: Value) -> float:
         if self.threshold is not None:
             return self.threshold
         return value.threshold - (value.slack if self.margin is None else self.margin)
+
+    def tighten(self, belief: Model, value: Value) -> float:
+        return 0.0
 
     def aversion(self, value: Value) -> float:
         """Beta; by default the one that makes eq. 13 equal `DEFAULT_DELTA`, infinite without a margin."""
@@ -56,6 +116,15 @@ class RiskSensitive(ValueFilterPlugin, name="risk_sensitive"):
         if self.beta is not None:
             return self.beta
         return -math.log(DEFAULT_DELTA) / margin if margin > 0 else math.inf
+
+    def delta(self, value: Value) -> float:
+        """The largest share of the outcomes that can exceed xi-bar under the constraint; eq. 13 if entropic."""
+        margin, beta = value.threshold - self.xi(value), self.aversion(value)
+        if margin < 0 or self.risk == "mean":
+            return 1.0
+        if self.risk == "cvar":
+            return self.tail
+        return 0.0 if self.risk == "worst_case" or beta == math.inf else math.exp(-beta * margin)
 
     def measure(self, value: Value) -> Risk:
         if self.risk == "cvar":
@@ -65,21 +134,28 @@ class RiskSensitive(ValueFilterPlugin, name="risk_sensitive"):
         beta = self.aversion(value)
         return worst_case if self.risk == "worst_case" or beta == math.inf else partial(entropic, beta=beta)
 
+    def _integral(self, task: Task, belief: Model, value: Value, sample: Sample) -> Risk:
+        if (beta := self.aversion(value)) == math.inf:
+            raise Unsupported("a Gaussian has no worst case; give beta or a positive margin")
+        if self.integration == "quadrature":
+            return partial(entropic, beta=beta, weights=sample.weights)
+        offset, deviation = self.concentration(task, belief, value)
+        return lambda values: mean(values) + offset + beta * deviation**2 / 2
 
-class Robust(RiskSensitive, name="robust"):
-    """The risk-sensitive filter without noise, and with a threshold tightened against a disturbance (eq. 82)."""
+
+class Tightened(ValueFilterPlugin):
+    """Leaves the noise out of the risk, and lowers the threshold by what a bounded disturbance can add."""
 
     tightening: NonNegativeFloat | None = Field(
         None, description="default: the value's Lipschitz constant times the belief's disturbance bound"
     )
 
+    noisy: ClassVar[bool] = False
+
     def check_belief(self, belief: Model) -> None:
+        super().check_belief(belief)
         if self.tightening is None and belief.disturbance_bound is None:
             raise Unsupported("the belief's noise is unbounded; give a bounded belief, or set tightening")
-
-    def build(self, task: Task, belief: Model, value: Value, rng: Rng) -> ValueFilter:
-        sample, limit = (belief.sample(rng, self.models, noisy=False), self.xi(value) - self.tighten(belief, value))
-        return self.solver.filter(RiskProblem(task, belief, value, sample, self.measure(value), limit), rng)
 
     def tighten(self, belief: Model, value: Value) -> float:
         self.check_belief(belief)
@@ -89,3 +165,7 @@ class Robust(RiskSensitive, name="robust"):
         if slope is None:
             raise Unsupported("the value has no Lipschitz constant, proved or estimated; set tightening")
         return slope * belief.disturbance_bound
+
+
+class Robust(Tightened, RiskSensitive, name="robust"):
+    """The risk-sensitive filter without noise, and with a threshold tightened against a disturbance (eq. 82)."""

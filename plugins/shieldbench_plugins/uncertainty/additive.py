@@ -1,14 +1,16 @@
 """Noise and disturbances that are added to the next state of another model."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
-from shieldbench import Array, Model, Physics, Rng, Task, Uncertainty, Unsupported
+from shieldbench import Array, Model, Physics, Rng, Sample, Task, Uncertainty, Unsupported
 from shieldbench_plugins.uncertainty.parameters import Exact
+
+MOST_NODES = 100_000
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,17 @@ class AdditiveModel(Model):
     @property
     def mean_physics(self) -> Physics | None:
         return self.base.mean_physics
+
+    @property
+    def lipschitz(self) -> float | None:
+        return self.base.lipschitz
+
+    def gaussian_scale(self, *, noisy: bool = True) -> float | None:
+        return None if noisy else self.base.gaussian_scale(noisy=False)
+
+    def quadrature(self, nodes: int, *, noisy: bool = True) -> Sample | None:
+        inner = None if noisy else self.base.quadrature(nodes, noisy=False)
+        return inner and replace(inner, model=self)
 
     def draw(self, rng: Rng, n: int) -> Array:
         return self.base.draw(rng, n)
@@ -53,6 +66,25 @@ class GaussianModel(AdditiveModel):
 
     def shift(self, x: Array, raw: Array) -> Array:
         return np.asarray((self.std + self.growth * np.abs(x)) * raw)
+
+    def gaussian_scale(self, *, noisy: bool = True) -> float | None:
+        inner = self.base.gaussian_scale(noisy=noisy)
+        if inner is None or not noisy:
+            return inner
+        return None if self.growth.any() else float(np.hypot(inner, self.std.max()))
+
+    def quadrature(self, nodes: int, *, noisy: bool = True) -> Sample | None:
+        """Gauss-Hermite on the noisy axes, if they are all that varies."""
+        if not noisy:
+            return super().quadrature(nodes, noisy=False)
+        axes = np.flatnonzero(np.broadcast_to(self.std + self.growth, self.size))
+        if not self.base.is_certain() or nodes ** len(axes) > MOST_NODES:
+            return None
+        points, weights = np.polynomial.hermite_e.hermegauss(nodes)
+        index = np.array(list(np.ndindex(*[nodes] * len(axes))), int)
+        raw = np.zeros((len(index), self.size))
+        raw[:, axes] = points[index]
+        return Sample(self, np.empty((len(raw), 0)), raw, (weights / weights.sum())[index].prod(axis=1))
 
 
 @dataclass(frozen=True)

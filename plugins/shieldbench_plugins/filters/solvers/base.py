@@ -1,16 +1,18 @@
 """The problem of eq. 50, and what a solver for it offers."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
-from shieldbench import Array, Decision, Filter, Model, Plugin, Rng, Sample, Task, Value
+from shieldbench import Array, Claim, ClaimingFilter, Decision, Filter, Model, Plugin, Rng, Sample, Task, Value
 from shieldbench_plugins.filters.risk import Risk
 
 FAR = 1e6
 """More than any distance between actions, so that every feasible action ranks before every infeasible one."""
+SIMULATIONS_AT_ONCE = 50_000
 
 
 @dataclass(frozen=True)
@@ -26,19 +28,31 @@ class RiskProblem:
     sample: Sample
     risk: Risk
     limit: float
+    claim: Claim | None = None
+    exact: bool = False
+    """Whether the risk is the belief's own, or a bound on it, rather than that of a random sample."""
 
     def excess(self, x: Array, candidates: Array) -> Array:
         """Risk minus the limit, over the whole sample."""
         n, k, size = candidates.shape
-        following = self.sample.step(x.repeat(k, 0), candidates.reshape(-1, size))
-        values = self.value(following.reshape(-1, x.shape[1])).reshape(n, k, len(self.sample))
-        return _finite(self.risk(values) - self.limit)
+        risks = next_risk(self.sample, self.value, self.risk, x.repeat(k, 0), candidates.reshape(-1, size))
+        return _finite(risks.reshape(n, k) - self.limit)
 
     def estimate(self, x: Array, candidates: Array) -> Array:
         """Value minus the limit, on the mean model: one simulation per candidate."""
         n, k, size = candidates.shape
         following = self.belief.step(x.repeat(k, 0), candidates.reshape(-1, size))
         return _finite(self.value(following).reshape(n, k) - self.limit)
+
+
+def next_risk(sample: Sample, value: Callable[[Array], Array], risk: Risk, x: Array, u: Array) -> Array:
+    """risk(V(x+)) for each row, in parts that fit the processor's cache."""
+    risks, rows = np.empty(len(x)), max(1, SIMULATIONS_AT_ONCE // len(sample))
+    for first in range(0, len(x), rows):
+        part = slice(first, first + rows)
+        following = sample.step(x[part], u[part])
+        risks[part] = risk(value(following.reshape(-1, x.shape[1])).reshape(-1, len(sample)))
+    return risks
 
 
 def _finite(excess: Array) -> Array:
@@ -80,12 +94,25 @@ class Search(Filter):
         return Decision.of(u, action, excess <= 0)
 
 
-class ValueFilter(Search):
+class ValueFilter(Search, ClaimingFilter):
     """Solves a `RiskProblem` at every step."""
 
     def __init__(self, problem: RiskProblem, rng: Rng) -> None:
         self.problem = problem
         super().__init__(problem.task, rng)
+
+    def decide(self, x: Array, u: Array) -> Decision:
+        action, excess = self.solve(x, u)
+        # A certificate shows that the backup's action is feasible, so it has to get its turn whatever the solver.
+        if self.problem.exact and len(rows := np.flatnonzero(excess > 0)):
+            backup = self.problem.value.backup(x[rows])
+            own = self.problem.excess(x[rows], backup[:, None])[:, 0]
+            better = own < excess[rows]
+            action[rows[better]], excess[rows[better]] = backup[better], own[better]
+        return Decision.of(u, action, excess <= 0)
+
+    def claim(self) -> Claim | None:
+        return self.problem.claim
 
     def safe_set(self, x: Array) -> Array:
         return self.problem.value(x) <= self.problem.value.threshold
