@@ -1,0 +1,1 @@
+"""Hamilton-Jacobi reachability on a grid."""

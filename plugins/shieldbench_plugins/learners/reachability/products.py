@@ -1,0 +1,77 @@
+"""What a solved grid offers."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from shieldbench import Array, Barrier, Policy, Product, Value
+from shieldbench_plugins.learners.reachability.grid import Grid
+from shieldbench_plugins.learners.reachability.solver import Game
+
+
+@dataclass(frozen=True)
+class GridBarrier(Barrier):
+    """The worst margin that the best control must accept, against the worst disturbance."""
+
+    game: Game
+    grid: Grid
+    values: Array
+
+    def __call__(self, x: Array) -> Array:
+        """Off the grid it changes as the task's margin does. It is negative wherever that is."""
+        inside, outside = self.grid.nearest(x)
+        value, margin = self.grid.interpolate(self.values, inside), self.game.task.margin(x)
+        if outside.any():
+            value[outside] += margin[outside] - self.game.task.margin(inside[outside])
+        return np.asarray(np.minimum(value, margin))
+
+    @cached_property
+    def _slopes(self) -> Array:
+        return self.grid.slopes(self.values)
+
+    def gradient(self, x: Array) -> Array:
+        return self.grid.interpolate(self._slopes, self.grid.nearest(x)[0])
+
+    def outcomes(self, x: Array, actions: Array) -> Array:
+        """The value one step after each of the actions (n, k, action): (n, k, disturbances)."""
+        inputs = self.game.pair(actions)
+        starts = x.repeat(inputs.shape[1] * inputs.shape[2], axis=0)
+        following = self.game.task.flow(starts, inputs.reshape(-1, inputs.shape[-1]), self.game.physics)
+        return self(following).reshape(inputs.shape[:3])
+
+    def safest(self, x: Array) -> tuple[Array, Array]:
+        """The action whose worst outcome is best, and that outcome."""
+        actions = self.game.actions
+        worst = self.outcomes(x, np.broadcast_to(actions, (len(x), *actions.shape))).min(axis=2)
+        return actions[worst.argmax(axis=1)], worst.max(axis=1)
+
+
+@dataclass(frozen=True)
+class Safest(Policy):
+    barrier: GridBarrier
+
+    def __call__(self, x: Array) -> Array:
+        return self.barrier.safest(x)[0]
+
+
+@dataclass(frozen=True)
+class Danger(Value):
+    """Minus a barrier."""
+
+    barrier: Barrier
+
+    def __call__(self, x: Array) -> Array:
+        return -self.barrier(x)
+
+
+@dataclass(frozen=True)
+class ReachableSet(Product):
+    """Non-negative where the target can be reached. Nothing is known off the grid, so there it is negative."""
+
+    grid: Grid
+    values: Array
+
+    def __call__(self, x: Array) -> Array:
+        inside, outside = self.grid.nearest(x)
+        return np.where(outside, -np.abs(self.values).max(), self.grid.interpolate(self.values, inside))

@@ -1,0 +1,108 @@
+"""The semi-Lagrangian scheme: follow the dynamics from every node once, then iterate on interpolated values."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from shieldbench import Array, Box, Physics
+from shieldbench_plugins.learners.reachability.grid import Grid
+from shieldbench_plugins.tasks.affine import ControlAffine
+
+Level = Callable[[Array], Array]
+"""A function of states that is non-negative on a set."""
+
+
+def lattice(box: Box, levels: int) -> Array:
+    """Evenly spaced points with the corners among them. A box without axes has one point, and so has a flat one."""
+    if not box.size:
+        return np.empty((1, 0))
+    return np.unique(Grid(box, (levels,) * box.size).nodes, axis=0)
+
+
+@dataclass(frozen=True)
+class Game:
+    """The controller picks an action, and the adversary answers."""
+
+    task: ControlAffine
+    physics: Physics
+    actions: Array
+    disturbances: Array
+
+    def pair(self, actions: Array) -> Array:
+        """Each of (..., action) with each disturbance: (..., disturbances, inputs)."""
+        pairs = np.empty((*actions.shape[:-1], len(self.disturbances), actions.shape[-1] + self.disturbances.shape[1]))
+        pairs[..., : actions.shape[-1]], pairs[..., actions.shape[-1] :] = actions[..., None, :], self.disturbances
+        return pairs
+
+
+@dataclass(frozen=True)
+class Solution:
+    values: Array
+    seconds: float
+    """The horizon that was covered."""
+    residual: float
+    """The fastest change of any value in the last iteration, per second."""
+
+
+class Move:
+    """Holding one pair of inputs from every node. The value after it is clip(matrix V + shift, least, most)."""
+
+    def __init__(self, game: Game, grid: Grid, inputs: Array, hold: int, stay: Level | None, reach: Level | None):
+        from scipy.sparse import csr_array
+
+        size, x = len(grid.nodes), list(grid.mesh)
+        least, most = np.full(size, -np.inf), np.full(size, np.inf)
+        path = np.empty((len(x), *grid.shape))
+        points = path.reshape(len(x), size).T
+        for step in range(hold + 1):
+            if step:
+                x = list(game.task.integrate(x, inputs.tolist(), game.physics, game.task.dt))
+            for axis, component in enumerate(x):
+                path[axis] = component
+            if stay:
+                most = np.minimum(most, stay(points))
+            if reach:
+                least = np.maximum(least, np.minimum(reach(points), most))
+        inside, outside = grid.nearest(points)
+        self.shift = np.zeros(size, np.float32)
+        for level in (stay, reach):
+            if level:
+                change = level(points[outside]) - level(inside[outside])
+                self.shift[outside] += np.minimum(change, 0) if reach else change
+        indices, weights = grid.stencil(inside, np.float32)
+        starts = np.arange(size + 1, dtype=np.int32) * len(indices)
+        self.matrix = csr_array((weights.T.ravel(), indices.astype(np.int32).T.ravel(), starts), (size, size))
+        self.least, self.most = least.astype(np.float32), most.astype(np.float32)
+
+    def __call__(self, values: Array) -> Array:
+        return np.asarray(np.maximum(np.minimum(self.matrix @ values + self.shift, self.most), self.least))
+
+
+def solve(
+    game: Game,
+    grid: Grid,
+    *,
+    stay: Level | None = None,
+    reach: Level | None = None,
+    hold: int,
+    horizon: float,
+    tolerance: float,
+) -> Solution:
+    """Iterate V = min(stay, max(reach, max_u min_d V(x+))) until the horizon, or until V stops changing.
+
+    Off the grid, V changes as the levels do. It saturates at minus their largest magnitude on the grid,
+    since states that run away would otherwise never converge.
+    """
+    moves = [[Move(game, grid, inputs, hold, stay, reach) for inputs in row] for row in game.pair(game.actions)]
+    levels = np.array([level(grid.nodes) for level in (stay, reach) if level], np.float32)
+    values, floor = levels.min(axis=0), -np.abs(levels).max()
+    stride, seconds, residual = hold * game.task.dt, 0.0, np.inf
+    for _ in range(max(1, round(horizon / stride))):
+        best = np.full_like(values, floor)
+        for row in moves:
+            np.maximum(best, np.minimum.reduce([move(values) for move in row]), out=best)
+        values, seconds, residual = best, seconds + stride, float(np.abs(best - values).max()) / stride
+        if residual <= tolerance:
+            break
+    return Solution(values, seconds, residual)
