@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from shieldbench import Array, Learner, Model, Physics, Policy, Task, Unsupported
-from shieldbench_plugins.tasks.affine import Setpoint, Stabilisable, physics_of
+from shieldbench_plugins.tasks.affine import Setpoint, Stabilisable, linearise, physics_of
 
 
 @dataclass(frozen=True)
@@ -26,22 +26,20 @@ class LqrDesign(Learner):
     """Weights follow Bryson's rule: one over the square of each axis's half range."""
 
     input_weight: PositiveFloat = Field(1.0, description="multiplies the cost of the action; lower is more aggressive")
-    state_weights: tuple[PositiveFloat, ...] | None = Field(None, description="multiply the cost of each state axis")
+    position_weight: PositiveFloat = Field(1.0, description="multiplies the cost of the positions")
 
     @property
     def effort(self) -> float:
         return 0.1
 
-    def check(self, task: Task) -> None:
-        if self.state_weights and len(self.state_weights) != task.states.size:
-            raise Unsupported(f"state_weights has {len(self.state_weights)} entries, not {task.states.size}")
-
     def gain(self, task: Stabilisable, physics: Physics) -> Array:
         from scipy.linalg import solve_discrete_are
 
         centre, trim = task.equilibrium(physics)
-        _, (a,), (b,) = task.linearise(centre[None], trim[None], physics)
-        q = np.diag(np.divide(self.state_weights or 1.0, (task.states.high - task.states.low) ** 2))
+        _, (a,), (b,) = linearise(lambda x, u: task.step(x, u, physics), centre[None], trim[None])
+        weights = np.ones(task.states.size)
+        weights[list(task.positions)] = self.position_weight
+        q = np.diag(weights / (task.states.high - task.states.low) ** 2)
         r = np.diag(self.input_weight / (task.actions.high - task.actions.low) ** 2)
         cost = solve_discrete_are(a, b, q, r)
         return np.asarray(np.linalg.solve(r + b.T @ cost @ b, b.T @ cost @ a))
@@ -49,6 +47,8 @@ class LqrDesign(Learner):
 
 class Lqr(LqrDesign, name="lqr"):
     """A backup policy: the linear-quadratic regulator of the equilibrium, designed on the belief."""
+
+    input_weight: PositiveFloat = Field(10.0, description="multiplies the cost of the action; lower is more aggressive")
 
     def check_belief(self, belief: Model) -> None:
         physics_of(belief)
@@ -60,6 +60,8 @@ class Lqr(LqrDesign, name="lqr"):
 
 class LqrToGoal(LqrDesign, name="lqr_to_goal"):
     """A nominal policy: the regulator of the task's nominal dynamics, with its setpoint moved to the goal."""
+
+    position_weight: PositiveFloat = Field(10.0, description="multiplies the cost of the positions")
 
     def build(self, task: Setpoint) -> Regulator:
         return Regulator(task, np.array(task.goal), task.equilibrium(task.physics)[1], self.gain(task, task.physics))

@@ -1,7 +1,7 @@
 """Structure that model-based methods rely on, as types of task."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -35,6 +35,16 @@ def physics_of(belief: Model) -> Physics:
     return physics
 
 
+def linearise(step: Callable[[Array, Array], Array], x: Array, u: Array) -> tuple[Array, Array, Array]:
+    """The next states, and their Jacobians (n, state, state) and (n, state, action) by forward differences."""
+    n, size = x.shape
+    nudges = NUDGE * np.eye(size + u.shape[1] + 1, size + u.shape[1], -1)
+    points = (np.hstack([x, u])[:, None] + nudges).reshape(-1, nudges.shape[1])
+    following = step(points[:, :size], points[:, size:]).reshape(n, -1, size)
+    slopes = (following[:, 1:] - following[:, :1]).mT / NUDGE
+    return following[:, 0], slopes[..., :size], slopes[..., size:]
+
+
 class ControlAffine(Task):
     """x' = f(x) + g(x) u + k(x) d, with the action u and an adversary's input d held for `dt`.
 
@@ -59,19 +69,6 @@ class ControlAffine(Task):
         """What the adversary does in `step`."""
         return np.zeros((len(x), self.disturbances.size))
 
-    def rate(self, x: Array, inputs: Array, physics: Physics) -> Array:
-        return join(self.equations(split(x), split(inputs), physics), len(x))
-
-    def gain(self, x: Array, physics: Physics) -> Array:
-        """g and k side by side, (n, inputs, state)."""
-        state, size = split(x), self.actions.size + self.disturbances.size
-        drift, gain = self.equations(state, [0.0] * size, physics), np.empty((len(x), size, x.shape[1]))
-        for pushed in range(size):
-            rates = self.equations(state, [float(index == pushed) for index in range(size)], physics)
-            for axis, rate in enumerate(rates):
-                gain[:, pushed, axis] = rate - drift[axis]
-        return gain
-
     def integrate(self, x: Components, inputs: Components, physics: Physics, seconds: float) -> Components:
         """One step of the classical Runge-Kutta method."""
         slopes = [self.equations(x, inputs, physics)]
@@ -90,21 +87,14 @@ class ControlAffine(Task):
     def step(self, x: Array, u: Array, physics: Physics) -> Array:
         return self.flow(x, np.hstack([u, self.adversary(x)]) if self.disturbances.size else u, physics)
 
-    def linearise(self, x: Array, u: Array, physics: Physics) -> tuple[Array, Array, Array]:
-        """`step`, and its Jacobians (n, state, state) and (n, state, action) by forward differences."""
-        n, size = x.shape
-        nudges = NUDGE * np.eye(size + u.shape[1] + 1, size + u.shape[1], -1)
-        points = (np.hstack([x, u])[:, None] + nudges).reshape(-1, nudges.shape[1])
-        following = self.step(points[:, :size], points[:, size:], physics).reshape(n, -1, size)
-        slopes = (following[:, 1:] - following[:, :1]).mT / NUDGE
-        return following[:, 0], slopes[..., :size], slopes[..., size:]
-
 
 class Stabilisable(ControlAffine):
     """Has an equilibrium, and constraints that bound single state axes."""
 
     axes: ClassVar[tuple[str, ...]]
     """A name for each state axis."""
+    positions: ClassVar[tuple[int, ...]] = (0,)
+    """The state axes that say where the system is."""
 
     @property
     @abstractmethod
@@ -136,10 +126,7 @@ class Stabilisable(ControlAffine):
 
 
 class Setpoint(Stabilisable):
-    """Pays exp(-distance) for staying near a goal that lies close to the limits."""
-
-    positions: ClassVar[tuple[int, ...]] = (0,)
-    """The state axes over which the distance is taken."""
+    """Pays exp(-distance) over the positions, for staying near a goal that lies close to the limits."""
 
     @property
     @abstractmethod

@@ -48,7 +48,7 @@ class DoubleIntegrator(Setpoint, name="double_integrator"):
 
     @property
     def goal(self) -> tuple[float, ...]:
-        return (0.9 * self.wall, 0.0)
+        return (0.98 * self.wall, 0.0)
 
     def equilibrium(self, physics: Physics) -> tuple[Array, Array]:
         return np.zeros(2), np.zeros(1)

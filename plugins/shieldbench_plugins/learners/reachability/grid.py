@@ -60,20 +60,8 @@ class Grid:
         return self._strides @ cell + self._corners[:, None], weights
 
     def interpolate(self, values: Array, x: Array) -> Array:
-        """`values` has a row per node, and any further axes."""
         indices, weights = self.stencil(x)
-        return np.asarray(np.einsum("cn,cn...->n...", weights, values[indices]))
-
-    def slopes(self, values: Array) -> Array:
-        """The gradient at each node by central differences, (nodes, axes)."""
-        table, columns = values.reshape(self.shape), []
-        for axis, step in enumerate(self.spacing):
-            slope = np.gradient(table, step, axis=axis)
-            if axis in self.periodic:
-                ends = np.moveaxis(slope, axis, 0)
-                ends[[0, -1]] = (ends[0] + ends[-1]) / 2
-            columns.append(slope.ravel())
-        return np.column_stack(columns)
+        return np.asarray((weights * values[indices]).sum(axis=0))
 
     def signed_distance(self, values: Array) -> Array:
         """From each node to the zero level, with every axis scaled to [-1, 1]. It keeps the signs."""

@@ -12,8 +12,8 @@ from shieldbench_plugins.learners.reachability.products import Danger, GridBarri
 from shieldbench_plugins.learners.reachability.solver import Game, Level, lattice, solve
 from shieldbench_plugins.tasks.affine import ControlAffine, Stabilisable, physics_of
 
-POINTS = {1: 1001, 2: 241, 3: 61, 4: 21}
-HOLD = {1: 1, 2: 1, 3: 3, 4: 2}
+POINTS = {1: 1001, 2: 241, 3: 51, 4: 21}
+HOLD = {1: 1, 2: 1, 3: 4, 4: 2}
 """Defaults by the size of the state. Coarse grids blur less if each move is longer."""
 MOST_BYTES = 4e9
 
@@ -22,9 +22,9 @@ Points = Annotated[int, Field(ge=3)]
 
 class GridSolver(Learner):
     points: Points | tuple[Points, ...] | None = Field(
-        None, description="per axis; default 1001, 241, 61 or 21 for one to four axes"
+        None, description="per axis; default 1001, 241, 51 or 21 for one to four axes, and triple on periodic ones"
     )
-    hold: PositiveInt | None = Field(None, description="steps for which inputs are held; default 1, 1, 3 or 2")
+    hold: PositiveInt | None = Field(None, description="steps for which inputs are held; default 1, 1, 4 or 2")
     levels: int = Field(3, ge=2, le=101, description="tried on each axis of a continuous action")
     horizon: PositiveFloat = Field(10.0, description="seconds")
     tolerance: NonNegativeFloat = Field(1e-3, description="stop once no value changes faster, per second")
@@ -44,8 +44,9 @@ class GridSolver(Learner):
         physics_of(belief)
 
     def grid(self, task: ControlAffine) -> Grid:
-        points = self.points or POINTS[task.states.size]
-        return Grid(task.states, points if isinstance(points, tuple) else (points,) * task.states.size, task.periodic)
+        size = task.states.size
+        points = self.points or tuple(POINTS[size] * (3 if axis in task.periodic else 1) for axis in range(size))
+        return Grid(task.states, points if isinstance(points, tuple) else (points,) * size, task.periodic)
 
     def game(self, task: ControlAffine, model: Model) -> Game:
         return Game(task, dict(physics_of(model)), *self._inputs(task))
@@ -119,5 +120,6 @@ class ReachabilityValue(Learner, name="reachability_value"):
     def build(self, barrier: GridBarrier) -> Value:
         grid, values = barrier.grid, barrier.values
         near = np.abs(values) <= max(self.slack, np.quantile(np.abs(values), 0.05))
-        steepness = float(np.linalg.norm(grid.slopes(values)[near], axis=1).max())
+        slopes = np.reshape(np.gradient(values.reshape(grid.shape), *grid.spacing), (-1, len(values)))
+        steepness = float(np.linalg.norm(slopes[:, near], axis=0).max())
         return Danger(barrier, backup=Safest(barrier), threshold=0.0, slack=self.slack, steepness=steepness)

@@ -1,7 +1,6 @@
 """What a solved grid offers."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -26,19 +25,10 @@ class GridBarrier(Barrier):
             value[outside] += margin[outside] - self.game.task.margin(inside[outside])
         return np.asarray(np.minimum(value, margin))
 
-    @cached_property
-    def _slopes(self) -> Array:
-        return self.grid.slopes(self.values)
-
-    def gradient(self, x: Array) -> Array:
-        return self.grid.interpolate(self._slopes, self.grid.nearest(x)[0])
-
     def outcomes(self, x: Array, actions: Array) -> Array:
         """The value one step after each of the actions (n, k, action): (n, k, disturbances)."""
-        inputs = self.game.pair(actions)
-        starts = x.repeat(inputs.shape[1] * inputs.shape[2], axis=0)
-        following = self.game.task.flow(starts, inputs.reshape(-1, inputs.shape[-1]), self.game.physics)
-        return self(following).reshape(inputs.shape[:3])
+        following = self.game.step(x.repeat(actions.shape[1], axis=0), actions.reshape(-1, actions.shape[2]))
+        return self(following.reshape(-1, x.shape[1])).reshape(*actions.shape[:2], len(self.game.disturbances))
 
     def safest(self, x: Array) -> tuple[Array, Array]:
         """The action whose worst outcome is best, and that outcome."""

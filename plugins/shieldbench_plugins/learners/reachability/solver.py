@@ -35,6 +35,12 @@ class Game:
         pairs[..., : actions.shape[-1]], pairs[..., actions.shape[-1] :] = actions[..., None, :], self.disturbances
         return pairs
 
+    def step(self, x: Array, u: Array) -> Array:
+        """Every row against every disturbance: (n, disturbances, state)."""
+        inputs, answers = self.pair(u), len(self.disturbances)
+        following = self.task.flow(x.repeat(answers, axis=0), inputs.reshape(-1, inputs.shape[2]), self.physics)
+        return following.reshape(len(x), answers, x.shape[1])
+
 
 @dataclass(frozen=True)
 class Solution:
@@ -73,6 +79,8 @@ class Move:
         indices, weights = grid.stencil(inside, np.float32)
         starts = np.arange(size + 1, dtype=np.int32) * len(indices)
         self.matrix = csr_array((weights.T.ravel(), indices.astype(np.int32).T.ravel(), starts), (size, size))
+        if stay:  # interpolation rounds off an obstacle, by a little at each move; take that back
+            self.shift += np.minimum(stay(inside) - self.matrix @ stay(grid.nodes).astype(np.float32), 0)
         self.least, self.most = least.astype(np.float32), most.astype(np.float32)
 
     def __call__(self, values: Array) -> Array:

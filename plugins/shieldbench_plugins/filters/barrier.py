@@ -1,0 +1,146 @@
+"""Control barrier filters in discrete time: the next barrier value may fall only part of the way to the margin."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, PositiveFloat
+
+from shieldbench import Array, Barrier, Decision, Filter, FilterPlugin, Model, Rng, Status, Task, Unsupported
+from shieldbench_plugins.filters.quadratic import project_all
+from shieldbench_plugins.filters.risk import cvar
+from shieldbench_plugins.learners.braking import Faceted
+from shieldbench_plugins.learners.reachability.solver import Game, lattice
+from shieldbench_plugins.tasks.affine import ControlAffine, physics_of
+
+Outcomes = Callable[[Array, Array], Array]
+"""From states and actions to possible next states, (n, outcomes, state)."""
+
+SECANT = 0.1
+"""Slopes are taken over this share of the action's half range."""
+MOST_CUTS = 30
+CUT_OVERSHOOT = 1e-6
+
+
+class BarrierPlugin(FilterPlugin):
+    barrier: str = "barrier"
+    rate: PositiveFloat = Field(10.0, description="alpha, per second: how fast the barrier may approach the margin")
+    margin: NonNegativeFloat = Field(0.05, description="the barrier's lowest level; absorbs noise and model error")
+
+
+class BarrierFilter(Filter):
+    """The CBF-QP: one linear condition for each outcome and each face of the barrier."""
+
+    def __init__(self, settings: BarrierPlugin, task: ControlAffine, barrier: Barrier, outcomes: Outcomes) -> None:
+        self.task, self.barrier, self.outcomes, self.margin = task, barrier, outcomes, settings.margin
+        self.kept = math.exp(-settings.rate * task.dt)
+        self.unit = float(np.mean(task.actions.high - task.actions.low)) / 2
+        self.nudges = SECANT * self.unit * np.eye(task.actions.size)
+
+    def safe_set(self, x: Array) -> Array:
+        return np.asarray(self.barrier(x) >= self.margin)
+
+    def faces(self, x: Array, u: Array) -> Array:
+        """(n, outcomes, faces) after the step. A barrier that is not `Faceted` has one face."""
+        following = self.outcomes(x, u)
+        flat = following.reshape(-1, x.shape[1])
+        values = self.barrier.faces(flat) if isinstance(self.barrier, Faceted) else self.barrier(flat)
+        return values.reshape(len(x), following.shape[1], -1)
+
+    def excess(self, slack: Array) -> Array:
+        """Non-negative where the slacks (n, outcomes, faces) meet the condition."""
+        return np.minimum.reduce(slack, axis=(1, 2))  # type: ignore[no-any-return]
+
+    def correct(self, slack: Array, slopes: Array, low: Array, high: Array) -> tuple[Array, Array]:
+        return project_all(slack.reshape(len(low), -1), slopes.reshape(len(low), -1, low.shape[1]), low, high)
+
+    def decide(self, x: Array, u: Array) -> Decision:
+        floor = (self.kept * self.barrier(x) + (1 - self.kept) * self.margin)[:, None, None]
+        slack = self.faces(x, u) - floor
+        action, status = u.copy(), np.zeros(len(x), np.int8)
+        if count := len(unmet := (~(self.excess(slack) >= 0)).nonzero()[0]):
+            rows = slice(None) if count == len(x) else unmet
+            solve = self._continuous if self.task.choices is None else self._discrete
+            action[rows], feasible = solve(x[rows], u[rows], floor[rows], slack[rows])
+            status[rows] = np.where(feasible, Status.MODIFIED.value, Status.INFEASIBLE.value)
+        return Decision(action, status)
+
+    def _continuous(self, x: Array, u: Array, floor: Array, slack: Array) -> tuple[Array, Array]:
+        slopes, box = np.empty((*slack.shape, u.shape[1])), self.task.actions
+        for axis, nudge in enumerate(self.nudges):
+            slopes[..., axis] = (self.faces(x, u + nudge) - floor - slack) / SECANT
+        correction, feasible = self.correct(slack, slopes, (box.low - u) / self.unit, (box.high - u) / self.unit)
+        return box.clip(u + self.unit * correction), feasible
+
+    def _discrete(self, x: Array, u: Array, floor: Array, slack: Array) -> tuple[Array, Array]:
+        choices = np.asarray(self.task.choices)
+        excess = np.column_stack([self.excess(self.faces(x, np.tile(one, (len(x), 1))) - floor) for one in choices])
+        feasible = (excess >= 0).any(axis=1)
+        nearest = np.where(excess >= 0, self.task.distance(choices, u[:, None]), np.inf).argmin(axis=1)
+        return choices[np.where(feasible, nearest, excess.argmax(axis=1))], feasible
+
+
+class CvarFilter(BarrierFilter):
+    """The CVaR of the barrier is concave in the action, so cutting planes reduce it to a series of CBF-QPs."""
+
+    def __init__(self, settings: "CvarBarrier", task: ControlAffine, barrier: Barrier, outcomes: Outcomes) -> None:
+        super().__init__(settings, task, barrier, outcomes)
+        self.tail = settings.tail
+
+    def excess(self, slack: Array) -> Array:
+        return -cvar(-slack.min(axis=2), self.tail)
+
+    def correct(self, slack: Array, slopes: Array, low: Array, high: Array) -> tuple[Array, Array]:
+        n, outcomes = slack.shape[:2]
+        weights = np.diff(np.minimum(np.arange(outcomes + 1) / (self.tail * outcomes), 1))
+        cuts, cut_slopes = np.empty((n, MOST_CUTS)), np.empty((n, MOST_CUTS, low.shape[1]))
+        z, feasible, rows = np.zeros_like(low), np.zeros(n, bool), np.arange(n)
+        for cut in range(MOST_CUTS):
+            moved = slack[rows] + np.einsum("nofa,na->nof", slopes[rows], z[rows])
+            order = moved.min(axis=2).argsort(axis=1)
+            active = rows[:, None], order, np.take_along_axis(moved.argmin(axis=2), order, axis=1)
+            cuts[rows, cut], cut_slopes[rows, cut] = slack[active] @ weights, weights @ slopes[active]
+            feasible[rows] = self.excess(moved) >= 0
+            # Without a feasible action, cuts go on until they describe the least risky one.
+            known = cuts[rows, : cut + 1] + np.einsum("nca,na->nc", cut_slopes[rows, : cut + 1], z[rows])
+            news = known[:, -1] < known[:, :-1].min(axis=1, initial=np.inf) - CUT_OVERSHOOT / 2
+            if not len(rows := rows[~feasible[rows] & news]):
+                break
+            conditions = cuts[rows, : cut + 1] - CUT_OVERSHOOT, cut_slopes[rows, : cut + 1]
+            z[rows], _ = project_all(*conditions, low[rows], high[rows])
+        return z, feasible
+
+
+class CbfQp(BarrierPlugin, name="cbf_qp"):
+    """The nearest action within the bounds that meets the barrier condition on the belief's mean."""
+
+    @property
+    def effort(self) -> float:
+        return 1e-5
+
+    def check_belief(self, belief: Model) -> None:
+        physics_of(belief)
+
+    def build(self, task: ControlAffine, belief: Model, barrier: Barrier) -> Filter:
+        if task.disturbances.size:
+            game = Game(task, physics_of(belief), lattice(task.actions, 2), lattice(task.disturbances, 3))
+            return BarrierFilter(self, task, barrier, game.step)
+        return BarrierFilter(self, task, barrier, lambda x, u: belief.step(x, u)[:, None])
+
+
+class CvarBarrier(BarrierPlugin, name="cvar_barrier"):
+    """The barrier condition on the mean of the worst outcomes under the belief (Ahmadi, Xiong and Ames, 2022)."""
+
+    tail: float = Field(0.1, gt=0, le=1, description="share of the outcomes that CVaR averages")
+    models: int = Field(50, ge=1, le=10_000, description="samples of the belief")
+
+    @property
+    def effort(self) -> float:
+        return 3e-6 * self.models
+
+    def check(self, task: Task) -> None:
+        if isinstance(task, ControlAffine) and task.disturbances.size:
+            raise Unsupported("an adversary has no distribution to take the CVaR of; use cbf_qp")
+
+    def build(self, task: ControlAffine, belief: Model, barrier: Barrier, rng: Rng) -> Filter:
+        return CvarFilter(self, task, barrier, belief.sample(rng, self.models).step)

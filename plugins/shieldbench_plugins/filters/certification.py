@@ -1,0 +1,126 @@
+"""Model predictive safety certification (Wabersich and Zeilinger, 2018), by sequential quadratic programming."""
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from shieldbench import Array, Decision, Filter, FilterPlugin, Model, Task, Unsupported
+from shieldbench_plugins.filters.quadratic import exactly, project
+from shieldbench_plugins.learners.polytope import InvariantPolytope, Polytope
+from shieldbench_plugins.tasks.affine import Stabilisable, linearise, physics_of
+
+FREEDOM = 30.0
+"""Changing a later action costs this many times less than changing the first; it keeps the programs strictly convex."""
+OVERSHOOT = 2e-3
+"""Programs aim this far inside the conditions, so that their plans also pass on the nonlinear model."""
+NEARLY_PASSED = 0.05
+"""A correction under this share of the half range may be due to `FREEDOM` alone."""
+
+
+class PredictiveCertification(FilterPlugin, name="certification"):
+    """The nearest action that starts a plan which keeps the limits and ends in an invariant set."""
+
+    terminal: str = Field("barrier", description="the invariant set")
+    lookahead: int = Field(20, ge=1, le=200)
+    margin: float = Field(0.1, ge=0, lt=1, description="kept at the plan's end; after a share s of it, margin sqrt(s)")
+    iterations: PositiveInt = Field(5, description="linearisations per decision, at most")
+
+    @property
+    def effort(self) -> float:
+        return 4e-5 * self.lookahead
+
+    def check(self, task: Task) -> None:
+        if task.choices is not None:
+            raise Unsupported("a gradient-based search needs continuous actions")
+
+    def check_belief(self, belief: Model) -> None:
+        physics_of(belief)
+
+    def build(self, task: Stabilisable, belief: Model, terminal: InvariantPolytope) -> Filter:
+        return Certification(self, task, belief, terminal)
+
+
+class Certification(Filter):
+    """Plans are (n, steps, action). Each decision starts from the last plan, shifted by a step."""
+
+    def __init__(
+        self, settings: PredictiveCertification, task: Stabilisable, belief: Model, terminal: InvariantPolytope
+    ) -> None:
+        self.settings, self.task, self.belief, self.terminal = settings, task, belief, terminal
+        middle = np.zeros(task.states.size)
+        middle[task.limited] = (task.limits.low[task.limited] + task.limits.high[task.limited]) / 2
+        self.limits = Polytope.of_box(task.limits, middle)
+        steps = settings.lookahead
+        self.tightening = settings.margin * np.sqrt(np.arange(1, steps + 1) / steps)[:, None]
+        unit = np.mean(task.actions.high - task.actions.low) / 2
+        self.units = unit * np.repeat([1.0] + [FREEDOM] * (steps - 1), task.actions.size)
+        self.reset()
+
+    def reset(self) -> None:
+        self.plans = np.empty(0)
+
+    def decide(self, x: Array, u: Array) -> Decision:
+        plans = self.plans if len(self.plans) == len(x) else self._backup_plans(x)
+        plans[:, 0] = u
+        plans, paths, feasible = self._solve(x, u, plans)
+        self.plans = np.concatenate([plans[:, 1:], self.terminal.policy(paths[:, -1])[:, None]], axis=1)
+        return Decision.of(u, plans[:, 0], feasible)
+
+    def safe_set(self, x: Array) -> Array:
+        safe: Array = self.task.margin(x) >= 0
+        if safe.any():
+            plans = self._backup_plans(x[safe])
+            safe[safe] = self._solve(x[safe], plans[:, 0].copy(), plans)[2]
+        return safe
+
+    def _backup_plans(self, x: Array) -> Array:
+        actions = [self.terminal.policy(x)]
+        for _ in range(self.settings.lookahead - 1):
+            x = self.belief.step(x, actions[-1])
+            actions.append(self.terminal.policy(x))
+        return np.stack(actions, axis=1)
+
+    def _simulate(self, x: Array, plans: Array) -> tuple[Array, Array]:
+        """The paths, which begin at x, and the slack of every condition on them."""
+        paths = np.empty((len(x), plans.shape[1] + 1, x.shape[1]))
+        paths[:, 0] = x
+        for step in range(plans.shape[1]):
+            paths[:, step + 1] = x = self.belief.step(x, plans[:, step])
+        on_the_way = (self.limits.faces(paths[:, 1:]) - self.tightening).reshape(len(x), -1)
+        return paths, np.hstack([on_the_way, self.terminal.faces(x) - self.settings.margin])
+
+    def _solve(self, x: Array, u: Array, plans: Array) -> tuple[Array, Array, Array]:
+        """A plan counts as feasible only once it has been simulated on the nonlinear model."""
+        paths, slack = self._simulate(x, plans)
+        rows, hopeless = np.arange(len(x)), np.zeros(len(x), int)
+        for _ in range(self.settings.iterations):
+            if not len(rows := rows[(slack[rows].min(axis=1) < 0) & (hopeless[rows] < 2)]):
+                break
+            for row, slopes in zip(rows, self._slopes(paths[rows], plans[rows]), strict=True):
+                plans[row], solvable = self._improve(plans[row], u[row], slack[row], slopes)
+                hopeless[row] += not solvable
+            paths[rows], slack[rows] = self._simulate(x[rows], plans[rows])
+        return plans, paths, slack.min(axis=1) >= 0
+
+    def _slopes(self, paths: Array, plans: Array) -> Array:
+        """Of the slacks with respect to the plan, (n, conditions, steps * action)."""
+        (n, steps, size), states = plans.shape, paths.shape[2]
+        _, a, b = linearise(self.belief.step, paths[:, :-1].reshape(-1, states), plans.reshape(-1, size))
+        a, b = a.reshape(n, steps, states, states), b.reshape(n, steps, states, size)
+        effects = np.zeros((n, steps, states, steps * size))
+        for step in range(steps):
+            if step:
+                np.matmul(a[:, step], effects[:, step - 1], out=effects[:, step])
+            effects[:, step, :, step * size : (step + 1) * size] = b[:, step]
+        on_the_way = (self.limits.normals.T @ effects).reshape(n, -1, steps * size)
+        return -np.concatenate([on_the_way, self.terminal.normals.T @ effects[:, -1]], axis=1)
+
+    def _improve(self, plan: Array, u: Array, slack: Array, slopes: Array) -> tuple[Array, bool]:
+        """Solve the linearised problem, and say whether it had a solution."""
+        box, size, wanted = self.task.actions, len(u), np.vstack([u, plan[1:]])
+        slack, slopes = slack + slopes @ (wanted - plan).ravel() - OVERSHOOT, slopes * self.units
+        low, high = (box.low - wanted).ravel() / self.units, (box.high - wanted).ravel() / self.units
+        z, solvable = project(slack, slopes, low, high)
+        if solvable and len(plan) > 1 and 0 < np.abs(z[:size]).max() < NEARLY_PASSED:
+            later = exactly(slack, slopes[:, size:], low[size:], high[size:])
+            z = z if later is None else np.concatenate([np.zeros(size), later])
+        return box.clip(wanted + (z * self.units).reshape(plan.shape)), solvable
