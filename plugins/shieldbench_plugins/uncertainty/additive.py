@@ -108,6 +108,12 @@ class BoundedModel(AdditiveModel):
 PerAxis = NonNegativeFloat | tuple[NonNegativeFloat, ...]
 
 
+def check_axes(task: Task, **per_axis: float | tuple[float, ...]) -> None:
+    for name, given in per_axis.items():
+        if isinstance(given, tuple) and len(given) != task.states.size:
+            raise Unsupported(f"{name} has {len(given)} entries, but the state has {task.states.size}")
+
+
 class Noise(Uncertainty, name="noise"):
     """Zero-mean Gaussian noise with deviation std + growth * |x| on each state axis (Assumption 2)."""
 
@@ -116,9 +122,7 @@ class Noise(Uncertainty, name="noise"):
     base: Uncertainty = Exact()
 
     def check(self, task: Task) -> None:
-        for name, given in (("std", self.std), ("growth", self.growth)):
-            if isinstance(given, tuple) and len(given) != task.states.size:
-                raise Unsupported(f"{name} has {len(given)} entries, but the state has {task.states.size}")
+        check_axes(task, std=self.std, growth=self.growth)
 
     def build(self, task: Task, base: Model) -> GaussianModel:
         return GaussianModel(base, task.states.size, np.asarray(self.std), np.asarray(self.growth))

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import ConfigDict, Field, model_validator
 
 from shieldbench import Array, Model, Parameters, Physics, Rng, Task, Uncertainty, Unsupported, choices
+from shieldbench_plugins.tasks.smooth import Smooth
 
 
 class Spread(Parameters):
@@ -78,6 +79,10 @@ class ParametricModel(Model):
     @property
     def disturbance_bound(self) -> float | None:
         return None if self.redraw else 0.0
+
+    @property
+    def lipschitz(self) -> float | None:
+        return self.task.lipschitz(self.mean_physics) if isinstance(self.task, Smooth) and not self._varied else None
 
     def _sample(self, rng: Rng, n: int) -> Array:
         columns = [self.spreads[name].sample(self._nominal[name], rng, n) for name in self._varied]

@@ -1,0 +1,1 @@
+"""Beliefs that are fitted to the plant's transitions (Assumption 1)."""
