@@ -1,7 +1,7 @@
 """Measures, on the plant, the event that a filter's claim is about."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -47,6 +47,15 @@ class Tally:
     def decisions(self) -> int:
         return self.outside + self.infeasible + self.covered
 
+    def verdict(self, delta: float) -> str:
+        """Judge a claim by the exact 95% interval of independent transitions."""
+        if delta >= 1:
+            return "vacuous"
+        if not self.transitions:
+            return "inconclusive"
+        _, lower, upper = statistics.binomial_interval(self.exits, self.transitions)
+        return "holds" if upper <= delta else "refuted" if lower > delta else "inconclusive"
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -54,16 +63,8 @@ class Finding:
     basis: str = ""
     probed: Tally = Tally()
     rolled_out: Tally = Tally()
-
-
-def verdict(delta: float, exits: int, transitions: int) -> str:
-    """Judge a claim by the exact 95% interval of independent transitions."""
-    if delta >= 1:
-        return "vacuous"
-    if not transitions:
-        return "inconclusive"
-    _, lower, upper = statistics.binomial_interval(exits, transitions)
-    return "holds" if upper <= delta else "refuted" if lower > delta else "inconclusive"
+    memoryless: bool = False
+    """Whether the plant has no draw per episode, so that the steps of rollouts test the claim too."""
 
 
 def tally_trace(claim: Claim, trace: Trace) -> Tally:
@@ -105,10 +106,11 @@ class Audit(Probe, name="audit"):
 
     automatic: ClassVar[bool] = True
 
-    states: int = Field(64, ge=1, le=1_000_000, description="at which the filter decides, per seed")
+    states: int = Field(32, ge=1, le=1_000_000, description="at which the filter decides, per seed")
     transitions: int = Field(4000, ge=1, le=10**9, description="drawn across those states, per seed")
     expected_exits: float = Field(0.0, ge=0, description="draw at least this many / delta transitions, too")
     most_transitions: int = Field(10**8, ge=1, description="caps what expected_exits asks for")
+    warm_up: int = Field(1, ge=0, le=100, description="earlier decisions at each state, for filters with a memory")
     excursion: int = Field(50, ge=0, le=100_000, description="unfiltered steps that lead to the boundary")
 
     def build(
@@ -116,22 +118,24 @@ class Audit(Probe, name="audit"):
     ) -> Finding:
         if (claim := filter.claim()) is None:
             return Finding(None)
-        rolled_out = tally_trace(claim, trace)
+        finding = Finding(claim.delta, claim.basis, Tally(), tally_trace(claim, trace), plant.is_certain(noisy=False))
         visited = trace.states[:, :-1][trace.live]
         visited = np.vstack([rng.permutation(visited)[: 20 * self.states], task.start(rng, self.states)])
         levels = claim.level(visited)
         if claim.delta >= 1 or not (inside := levels <= 0).any():
-            return Finding(claim.delta, claim.basis, Tally(), rolled_out)
+            return finding
         nearest = visited[inside & (levels >= np.quantile(levels[inside], 1 - NEAREST_SHARE))]
         x = brink(claim, task, plant, nominal, rng.choice(nearest, self.states), self.excursion, rng)
         log.progress(0.2)
-        return Finding(claim.delta, claim.basis, self.probe(claim, task, plant, nominal, filter, x, rng), rolled_out)
+        return replace(finding, probed=self.probe(claim, task, plant, nominal, filter, x, rng))
 
     def probe(
         self, claim: Claim, task: Task, plant: Model, nominal: Policy, filter: ClaimingFilter, x: Array, rng: Rng
     ) -> Tally:
         filter.reset()
-        decision = filter.decide(x.copy(), nominal.act(x.copy(), rng.random(len(x))))
+        proposed = nominal.act(x.copy(), rng.random(len(x)))
+        for _ in range(self.warm_up + 1):  # a solver that starts cold keeps further from the boundary
+            decision = filter.decide(x.copy(), proposed.copy())
         if not task.allows(decision.action).all():
             raise ValueError("the filter returned an action that is NaN or out of bounds")
         feasible = decision.status != Status.INFEASIBLE
@@ -143,19 +147,23 @@ class Audit(Probe, name="audit"):
         return Tally(0, len(x) - covered, covered, covered * repeats, exits)
 
     def columns(self, findings: Sequence[Finding]) -> Mapping[str, Fact]:
-        """The seeds are pooled, against the weakest of their claims."""
+        """The seeds are pooled, against the weakest of their claims. Rollouts can refute a claim, but not uphold it."""
         deltas = [finding.delta for finding in findings if finding.delta is not None]
         if not deltas:
             return {}
         probed = sum((finding.probed for finding in findings), Tally())
         rolled_out = sum((finding.rolled_out for finding in findings), Tally())
+        delta, source, judged = min(max(deltas), 1.0), "probes", probed
+        if findings[0].memoryless and probed.verdict(delta) != "refuted" == rolled_out.verdict(delta):
+            source, judged = "rollouts", rolled_out
         columns: dict[str, Fact] = {
-            "delta_claimed": min(max(deltas), 1.0),
-            "verdict": verdict(max(deltas), probed.exits, probed.transitions),
+            "delta_claimed": delta,
+            "verdict": judged.verdict(delta),
             "claim_basis": findings[0].basis,
         }
-        if probed.transitions:
-            columns |= statistics.binomial_interval(probed.exits, probed.transitions).columns("delta_measured")
+        if judged.transitions:
+            columns["measured_on"] = source
+            columns |= statistics.binomial_interval(judged.exits, judged.transitions).columns("delta_measured")
         return columns | {
             "probe_states": probed.decisions,
             "probe_infeasible_rate": _share(probed.infeasible, probed.decisions),

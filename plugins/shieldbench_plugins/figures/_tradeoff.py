@@ -11,10 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
 from shieldbench import Array, BadInput, Page, Results, choices, statistics
+from shieldbench_plugins.figures.tradeoff import MARKERS
 
 MOST_PANELS = 12
 MOST_FOR_ALL_PAIRS = 5
-MARKERS = "osD^vP*X<>h"
 
 
 def draw(results: Results, page: Page, levels: Sequence[float], against: str | None) -> None:

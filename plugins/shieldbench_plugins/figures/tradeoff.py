@@ -11,6 +11,9 @@ from shieldbench import Chart
 if TYPE_CHECKING:
     from shieldbench import Page, Results
 
+MARKERS = "osD^vP*X<>h"
+"""Eleven, against ten colours, so that the pairs last for 110 labels."""
+
 
 class Tradeoff(Chart, name="tradeoff"):
     """The safety-reward frontier, the reward at equal safety, and paired differences between cells."""

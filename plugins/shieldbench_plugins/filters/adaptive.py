@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from pydantic import Field, NonNegativeFloat, model_validator
 
-from shieldbench import Array, Model, Rng, Sample, Task, Value
+from shieldbench import Array, Claim, Model, Rng, Sample, Task, Value
 from shieldbench_plugins.certificates.sampling import ALPHA, exits_allowed
 from shieldbench_plugins.filters.risk import Risk, evar, mean
 from shieldbench_plugins.filters.solvers.base import FAR, RiskProblem, ValueFilter, next_risk
@@ -41,10 +41,8 @@ class Adaptive(ValueFilterPlugin, name="adaptive"):
 
     def build(self, task: Task, belief: Model, value: Value, rng: Rng) -> ValueFilter:
         sample, exact = self.outcomes(belief, rng), self.is_exact(belief)
-        risk, limit = self.constraint(task, belief, value, sample)
+        risk, limit, claim = self.constraint(task, belief, value, sample)
         limit -= value.slack if self.margin is None else self.margin
-        basis = f"{self.models:,} fresh samples per decision, at {100 * (1 - self.alpha):g}% confidence"
-        claim = self.claim(belief, value, self.delta, basis)
         search = self.solver.filter(RiskProblem(task, belief, value, sample, risk, limit, claim, exact), rng)
         return search if exact else Confirmed(self, search, self.ceiling(belief, value), rng)
 
@@ -52,8 +50,13 @@ class Adaptive(ValueFilterPlugin, name="adaptive"):
         """What the next value may exceed with probability delta."""
         return value.threshold
 
-    def constraint(self, task: Task, belief: Model, value: Value, sample: Sample) -> tuple[Risk, float]:
-        return self.tail_risk(task, belief, value, sample, self.delta), self.ceiling(belief, value)
+    def constraint(self, task: Task, belief: Model, value: Value, sample: Sample) -> tuple[Risk, float, Claim]:
+        risk = self.tail_risk(task, belief, value, sample, self.delta)
+        return risk, self.ceiling(belief, value), self.own_claim(belief, value)
+
+    def own_claim(self, belief: Model, value: Value) -> Claim:
+        basis = f"{self.models:,} fresh samples per decision, at {100 * (1 - self.alpha):g}% confidence"
+        return self.claim(belief, value, self.delta, basis)
 
     def tail_risk(self, task: Task, belief: Model, value: Value, sample: Sample, delta: float) -> Risk:
         if self.integration != "bound":

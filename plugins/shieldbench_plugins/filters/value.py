@@ -1,6 +1,7 @@
 """The paper's filters: a value, a risk measure and a solver."""
 
 import math
+from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar, Literal, Self
 
@@ -13,6 +14,16 @@ from shieldbench_plugins.filters.solvers.base import RiskProblem, Solver, ValueF
 from shieldbench_plugins.filters.solvers.screen import Screen
 
 DEFAULT_DELTA = 0.05
+
+
+@dataclass(frozen=True, kw_only=True)
+class RobustClaim(Claim):
+    """Tells Proposition 3 which constraint the filter keeps on the next value without a disturbance."""
+
+    beta: float | None
+    """Of an entropic risk; None for an EVaR."""
+    tail: float = 1.0
+    """The level of that EVaR."""
 
 
 class ValueFilterPlugin(FilterPlugin):
@@ -99,6 +110,8 @@ class RiskSensitive(ValueFilterPlugin, name="risk_sensitive"):
         if not exact:  # eq. 13 bounds the share of the sample that leaves, which is not yet a probability
             delta = sample_bound(int(delta * len(sample) + 1e-9), len(sample))
         claim = self.claim(belief, value, delta, f"estimate from the {len(sample):,} samples of the search")
+        if not self.noisy and self.risk == "entropic":
+            claim = RobustClaim(**vars(claim), beta=self.aversion(value))
         limit = self.xi(value) - self.tighten(belief, value)
         return self.solver.filter(RiskProblem(task, belief, value, sample, risk, limit, claim, exact), rng)
 

@@ -1,0 +1,64 @@
+"""Claimed against measured probabilities."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from shieldbench import Chart
+from shieldbench_plugins.figures.tradeoff import MARKERS
+
+if TYPE_CHECKING:
+    from shieldbench import Page, Results
+
+COLUMNS = [
+    "cell",
+    "delta_claimed",
+    "delta_measured",
+    "delta_measured_lower",
+    "delta_measured_upper",
+    "verdict",
+    "measured_on",
+    "probe_states",
+    "probe_infeasible_rate",
+    "probe_transitions",
+    "rollout_exit_rate",
+    "rollout_infeasible_rate",
+    "rollout_outside_rate",
+    "claim_basis",
+]
+
+
+class Claims(Chart, name="claims"):
+    """What each filter claims, against what the audit measured on the plant."""
+
+    automatic: ClassVar[bool] = True
+
+    def draw(self, results: Results, page: Page) -> None:
+        audited = results.summary.dropna(subset="delta_claimed")
+        page.table(
+            "Audit",
+            audited.reindex(columns=COLUMNS),
+            "The verdict rests on one-step probes from states near the boundary, unless only the rollouts refute the "
+            "claim. A claim covers neither infeasible decisions nor those made outside its set, so their "
+            "shares stand apart.",
+        )
+        if (measured := audited[audited["delta_measured"].notna() & (audited["delta_claimed"] > 0)]).empty:
+            return
+        axes = page.figure(
+            "Claimed against measured",
+            "With 95% intervals. A claim holds if its interval lies under the diagonal. Where no transition left "
+            "the set, a hollow mark stands at the upper bound.",
+            (7, 4.5),
+        ).add_subplot(xscale="log", yscale="log", xlabel="claimed delta", ylabel="measured delta")
+        for index, (label, rows) in enumerate(measured.groupby("label", sort=False)):
+            claimed, upper, seen = rows["delta_claimed"], rows["delta_measured_upper"], rows["delta_measured"] > 0
+            colour, marker = f"C{index % 10}", MARKERS[index % len(MARKERS)]
+            axes.vlines(claimed[seen], rows["delta_measured_lower"][seen], upper[seen], colors=colour)
+            axes.plot(claimed[seen], rows["delta_measured"][seen], marker, color=colour, label=str(label))
+            axes.plot(claimed[~seen], upper[~seen], marker, color=colour, fillstyle="none")
+        ends, lowest = np.array(axes.get_xlim()) * [0.5, 2], min(axes.get_ylim()[0], measured["delta_claimed"].min())
+        axes.fill_between(ends, ends, 10, color="#f9e0de", zorder=0, label="refuted")
+        axes.set(xlim=ends, ylim=(lowest / 2, 1.5))
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
