@@ -18,8 +18,8 @@ Outcomes = Callable[[Array, Array], Array]
 
 SECANT = 0.1
 """Slopes are taken over this share of the action's half range."""
-MOST_CUTS = 30
-CUT_OVERSHOOT = 1e-6
+MOST_LINEARISATIONS, KINK_OVERSHOOT = 6, 1e-3
+MOST_CUTS, CUT_OVERSHOOT = 30, 1e-6
 
 
 class BarrierPlugin(FilterPlugin):
@@ -36,6 +36,8 @@ class BarrierFilter(Filter):
         self.kept = math.exp(-settings.rate * task.dt)
         self.unit = float(np.mean(task.actions.high - task.actions.low)) / 2
         self.nudges = SECANT * self.unit * np.eye(task.actions.size)
+        continuous = self._smooth if isinstance(barrier, Faceted) else self._kinked
+        self._solve = continuous if task.choices is None else self._discrete
 
     def safe_set(self, x: Array) -> Array:
         return np.asarray(self.barrier(x) >= self.margin)
@@ -60,17 +62,41 @@ class BarrierFilter(Filter):
         action, status = u.copy(), np.zeros(len(x), np.int8)
         if count := len(unmet := (~(self.excess(slack) >= 0)).nonzero()[0]):
             rows = slice(None) if count == len(x) else unmet
-            solve = self._continuous if self.task.choices is None else self._discrete
-            action[rows], feasible = solve(x[rows], u[rows], floor[rows], slack[rows])
+            action[rows], feasible = self._solve(x[rows], u[rows], floor[rows], slack[rows])
             status[rows] = np.where(feasible, Status.MODIFIED.value, Status.INFEASIBLE.value)
         return Decision(action, status)
 
-    def _continuous(self, x: Array, u: Array, floor: Array, slack: Array) -> tuple[Array, Array]:
-        slopes, box = np.empty((*slack.shape, u.shape[1])), self.task.actions
+    def _slopes(self, x: Array, u: Array, floor: Array, slack: Array) -> Array:
+        slopes = np.empty((*slack.shape, u.shape[1]))
         for axis, nudge in enumerate(self.nudges):
             slopes[..., axis] = (self.faces(x, u + nudge) - floor - slack) / SECANT
+        return slopes
+
+    def _nearest(self, u: Array, slack: Array, slopes: Array) -> tuple[Array, Array]:
+        box = self.task.actions
         correction, feasible = self.correct(slack, slopes, (box.low - u) / self.unit, (box.high - u) / self.unit)
         return box.clip(u + self.unit * correction), feasible
+
+    def _smooth(self, x: Array, u: Array, floor: Array, slack: Array) -> tuple[Array, Array]:
+        """Over one step, a smooth face is affine in the action up to terms in dt squared."""
+        return self._nearest(u, slack, self._slopes(x, u, floor, slack))
+
+    def _kinked(self, x: Array, u: Array, floor: Array, slack: Array) -> tuple[Array, Array]:
+        """Any other barrier may have kinks: check each answer on it, and add a linearisation there if that fails."""
+        best, excess, tried, rows = u.copy(), self.excess(slack), u, np.arange(len(x))
+        slacks, slopes = slack[..., :0], np.empty((*slack.shape[:2], 0, u.shape[1]))
+        for _ in range(MOST_LINEARISATIONS):
+            slope = self._slopes(x[rows], tried, floor[rows], slack)
+            slack = slack + np.einsum("nofa,na->nof", slope, (u[rows] - tried) / self.unit) - KINK_OVERSHOOT
+            slacks, slopes = np.concatenate([slacks, slack], axis=2), np.concatenate([slopes, slope], axis=2)
+            tried = self._nearest(u[rows], slacks, slopes)[0]
+            found = self.excess(slack := self.faces(x[rows], tried) - floor[rows])
+            better, unmet = found > excess[rows], found < 0
+            best[rows[better]], excess[rows[better]] = tried[better], found[better]
+            if not unmet.any():
+                break
+            rows, tried, slack, slacks, slopes = (one[unmet] for one in (rows, tried, slack, slacks, slopes))
+        return best, excess >= 0
 
     def _discrete(self, x: Array, u: Array, floor: Array, slack: Array) -> tuple[Array, Array]:
         choices = np.asarray(self.task.choices)

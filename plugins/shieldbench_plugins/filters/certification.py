@@ -1,9 +1,9 @@
 """Model predictive safety certification (Wabersich and Zeilinger, 2018), by sequential quadratic programming."""
 
 import numpy as np
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from shieldbench import Array, Decision, Filter, FilterPlugin, Model, Task, Unsupported
+from shieldbench import Array, Box, Decision, Filter, FilterPlugin, Model, Rng, Task, Unsupported
 from shieldbench_plugins.filters.quadratic import exactly, project
 from shieldbench_plugins.learners.polytope import InvariantPolytope, Polytope
 from shieldbench_plugins.tasks.affine import Stabilisable, linearise, physics_of
@@ -14,6 +14,9 @@ OVERSHOOT = 2e-3
 """Programs aim this far inside the conditions, so that their plans also pass on the nonlinear model."""
 NEARLY_PASSED = 0.05
 """A correction under this share of the half range may be due to `FREEDOM` alone."""
+TUBE_SAMPLES = 500
+MOST_RESERVE = 0.25
+"""The share of the action's range, at each end, that a plan may have to leave for feedback."""
 
 
 class PredictiveCertification(FilterPlugin, name="certification"):
@@ -21,7 +24,8 @@ class PredictiveCertification(FilterPlugin, name="certification"):
 
     terminal: str = Field("barrier", description="the invariant set")
     lookahead: int = Field(20, ge=1, le=200)
-    margin: float = Field(0.1, ge=0, lt=1, description="kept at the plan's end; after a share s of it, margin sqrt(s)")
+    deviations: NonNegativeFloat = Field(3.0, description="of the belief's spread, by which all limits are tightened")
+    margin: float = Field(0.02, ge=0, lt=1, description="more at the plan's end; after a share s of it, margin sqrt(s)")
     iterations: PositiveInt = Field(5, description="linearisations per decision, at most")
 
     @property
@@ -35,25 +39,46 @@ class PredictiveCertification(FilterPlugin, name="certification"):
     def check_belief(self, belief: Model) -> None:
         physics_of(belief)
 
-    def build(self, task: Stabilisable, belief: Model, terminal: InvariantPolytope) -> Filter:
-        return Certification(self, task, belief, terminal)
+    def build(self, task: Stabilisable, belief: Model, terminal: InvariantPolytope, rng: Rng) -> Filter:
+        return Certification(self, task, belief, terminal, rng)
 
 
 class Certification(Filter):
     """Plans are (n, steps, action). Each decision starts from the last plan, shifted by a step."""
 
     def __init__(
-        self, settings: PredictiveCertification, task: Stabilisable, belief: Model, terminal: InvariantPolytope
+        self,
+        settings: PredictiveCertification,
+        task: Stabilisable,
+        belief: Model,
+        terminal: InvariantPolytope,
+        rng: Rng,
     ) -> None:
         self.settings, self.task, self.belief, self.terminal = settings, task, belief, terminal
         middle = np.zeros(task.states.size)
         middle[task.limited] = (task.limits.low[task.limited] + task.limits.high[task.limited]) / 2
         self.limits = Polytope.of_box(task.limits, middle)
         steps = settings.lookahead
-        self.tightening = settings.margin * np.sqrt(np.arange(1, steps + 1) / steps)[:, None]
+        paths, actions = self._scatter(rng)
+        ramp = settings.margin * np.sqrt(np.arange(1, steps + 1) / steps)[:, None]
+        self.tightening = ramp + settings.deviations * self.limits.faces(paths).std(axis=1)
+        self.last_tightening = settings.margin + settings.deviations * terminal.faces(paths[-1]).std(axis=0)
+        box = task.actions
+        reserve = np.minimum(settings.deviations * actions.std(axis=1), MOST_RESERVE * (box.high - box.low))
+        reserve[0] = 0
+        self.bounds = Box(box.low + reserve, box.high - reserve)
         unit = np.mean(task.actions.high - task.actions.low) / 2
         self.units = unit * np.repeat([1.0] + [FREEDOM] * (steps - 1), task.actions.size)
         self.reset()
+
+    def _scatter(self, rng: Rng) -> tuple[Array, Array]:
+        """The tube: states and actions, (steps, samples, ...), as the belief scatters them about the equilibrium."""
+        policy, draws = self.terminal.policy, self.belief.draw(rng, TUBE_SAMPLES)
+        states, actions = [np.tile(policy.centre, (TUBE_SAMPLES, 1))], []
+        for _ in range(self.settings.lookahead):
+            actions.append(policy(states[-1]))
+            states.append(self.belief.step(states[-1], actions[-1], draws, self.belief.noise(rng, TUBE_SAMPLES)))
+        return np.stack(states[1:]), np.stack(actions)
 
     def reset(self) -> None:
         self.plans = np.empty(0)
@@ -86,10 +111,11 @@ class Certification(Filter):
         for step in range(plans.shape[1]):
             paths[:, step + 1] = x = self.belief.step(x, plans[:, step])
         on_the_way = (self.limits.faces(paths[:, 1:]) - self.tightening).reshape(len(x), -1)
-        return paths, np.hstack([on_the_way, self.terminal.faces(x) - self.settings.margin])
+        return paths, np.hstack([on_the_way, self.terminal.faces(x) - self.last_tightening])
 
     def _solve(self, x: Array, u: Array, plans: Array) -> tuple[Array, Array, Array]:
         """A plan counts as feasible only once it has been simulated on the nonlinear model."""
+        plans = self.bounds.clip(plans)
         paths, slack = self._simulate(x, plans)
         rows, hopeless = np.arange(len(x)), np.zeros(len(x), int)
         for _ in range(self.settings.iterations):
@@ -116,7 +142,7 @@ class Certification(Filter):
 
     def _improve(self, plan: Array, u: Array, slack: Array, slopes: Array) -> tuple[Array, bool]:
         """Solve the linearised problem, and say whether it had a solution."""
-        box, size, wanted = self.task.actions, len(u), np.vstack([u, plan[1:]])
+        box, size, wanted = self.bounds, len(u), np.vstack([u, plan[1:]])
         slack, slopes = slack + slopes @ (wanted - plan).ravel() - OVERSHOOT, slopes * self.units
         low, high = (box.low - wanted).ravel() / self.units, (box.high - wanted).ravel() / self.units
         z, solvable = project(slack, slopes, low, high)
