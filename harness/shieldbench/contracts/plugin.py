@@ -60,8 +60,10 @@ class Plugin(Parameters):
     @classmethod
     def _from_entry(cls, given: Any, parse: ModelWrapValidatorHandler[Any], info: ValidationInfo) -> Any:
         entry = {"type": given} if isinstance(given, str) else given
-        if not (isinstance(entry, dict) and "type" in entry and info.context):
+        if not (isinstance(entry, dict) and info.context and "kind" in vars(cls) and not hasattr(cls, "build")):
             return parse(given)
+        if "type" not in entry:
+            raise ValueError(f"needs a type; see `shieldbench list {cls.kind}`")
         chosen: type[Plugin] = info.context(cls.kind, entry["type"])
         parameters = {key: value for key, value in entry.items() if key != "type"}
         return chosen.model_validate(parameters, context=info.context)

@@ -6,7 +6,7 @@ At these sizes autograd's bookkeeping costs as much as the arithmetic, and infer
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
@@ -59,7 +59,7 @@ class Network:
             output = activations[-1] @ matrix
             output += bias
             if depth < len(self.sizes):
-                output.clip(_ZERO, _INFINITY, out=output)  # several times faster than np.maximum
+                np.maximum(output, _zeros(output.shape[-2:]), out=output)
             activations.append(output)
         return activations
 
@@ -80,13 +80,17 @@ class Network:
 
 
 def _pull_back(slope: Array, matrix: Array, rectified: Array | None) -> Array:
-    earlier: Array = slope * matrix.mT if slope.shape[-1] == 1 else slope @ matrix.mT
+    is_outer_product = slope.shape[-1] == 1  # which matmul is slow at
+    earlier: Array = np.einsum("...no,...io->...ni", slope, matrix) if is_outer_product else slope @ matrix.mT
     if rectified is not None:
         earlier *= rectified > 0
     return earlier
 
 
-_ZERO, _INFINITY = np.float32(0), np.float32(np.inf)
+@lru_cache(maxsize=8)
+def _zeros(shape: tuple[int, ...]) -> Array:
+    """NumPy's maximum is four times faster against an array than against a scalar."""
+    return np.zeros(shape, np.float32)
 
 
 @dataclass(frozen=True)

@@ -6,22 +6,24 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from shieldbench import Array, Rng
 from shieldbench_plugins.filters.solvers.base import FAR, RiskProblem, Solver, ValueFilter, ranks
 
-TOWARDS_BACKUP = np.array([0.1, 0.2, 0.35, 0.5, 0.75])[:, None]
-ALONG_DESCENT = np.array([0.5, 0.7, 0.85, 1.0, 1.25, 1.7, 2.5])[:, None]
-BACK_TO_PROPOSED = np.array([0.02, 0.05, 0.1, 0.2, 0.4])[:, None]
+TOWARDS_BACKUP = np.array([0.2, 0.4, 0.7])[:, None]
+ALONG_DESCENT = np.array([0.6, 0.85, 1.1, 1.5])[:, None]
+BACK_TO_PROPOSED = np.array([0.03, 0.08, 0.2])[:, None]
+WIDTH, GAIN, COOLING = 0.7, 0.2, 0.78
+"""The probes' spread and least improvement, as shares of the best correction, and their decay per round."""
 
 
 class Screen(Solver, name="screen"):
     """Searches on the mean model, and verifies the winner on all models."""
 
-    rounds: NonNegativeInt = Field(3, description="of probing around the best action and following the slope")
+    rounds: NonNegativeInt = Field(4, description="of probing around the best action and following the slope")
     attempts: PositiveInt = Field(3, description="winners verified before the step counts as infeasible")
 
     def filter(self, problem: RiskProblem, rng: Rng) -> ValueFilter:
         return ScreenFilter(self, problem, rng)
 
     def simulations(self, models: int) -> int:
-        return 12 + 17 * self.rounds + 3 * models // 2
+        return 8 + 14 * self.rounds + models
 
 
 class Pool:
@@ -82,13 +84,18 @@ class ScreenFilter(ValueFilter):
         segment = task.project(pool.origin + TOWARDS_BACKUP * (task.embed(backup) - pool.origin))
         pool.add(np.concatenate([segment, backup], axis=1))
         radius = np.linalg.norm(self.reach)
-        for draws in noise:
-            # Contacts make the dynamics jump, so the slope comes from a regression over wide probes.
+        for heat, draws in zip(COOLING ** np.arange(len(noise)), noise, strict=True):
             best = pool.best(gaps)
             centre, length = task.embed(pool.actions[best])[:, None], pool.distances[best][:, None, None]
             feasible = (pool.estimates[best] + gaps <= 0)[:, None, None]
             length = np.where(feasible, length, np.maximum(length, radius))
-            probes = task.project(centre + 0.3 * length / radius * self.reach * draws)
+            # Only probes nearer to the proposed action than a feasible best can win, so they are pulled in.
+            offsets = (
+                task.embed(task.project(centre + heat * WIDTH * length / radius * self.reach * draws)) - pool.origin
+            )
+            pull = (1 - heat * GAIN) * length / (np.linalg.norm(offsets, axis=-1, keepdims=True) + 1e-30)
+            probes = task.project(pool.origin + np.where(feasible, np.minimum(pull, 1), 1) * offsets)
+            # Contacts make the dynamics jump, so the slope comes from a regression, not from a derivative.
             rises = np.minimum(pool.add(probes), FAR) - pool.estimates[best][:, None]
             descent = _descent(task.embed(probes) - centre, rises)
             # A feasible best is improved from the proposed action; an infeasible one is improved on.

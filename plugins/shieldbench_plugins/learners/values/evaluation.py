@@ -59,10 +59,10 @@ class Setup:
         return together.reshape(-1, x.shape[1])
 
     def filtered_states(self, value: Value, n: int) -> Array:
-        """States of a cheap filter with few models and half the slack, so a little bolder than a real one."""
+        """States of a cheap filter with few models and no slack, so a little bolder than a real one."""
         sample = self.belief.sample(self.rng, 2)
-        problem = RiskProblem(self.task, self.belief, value, sample, mean, value.threshold - value.slack / 2)
-        filter = Screen(rounds=1, attempts=1).filter(problem, self.rng)
+        problem = RiskProblem(self.task, self.belief, value, sample, mean, value.threshold)
+        filter = Screen(rounds=3, attempts=1).filter(problem, self.rng)
         return visit(self.task, self.belief, lambda x: filter.decide(x, self.nominal(x)).action, self.rng, n, 200)
 
 
