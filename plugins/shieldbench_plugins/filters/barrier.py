@@ -94,16 +94,24 @@ class BarrierFilter(Filter):
             better, unmet = found > excess[rows], found < 0
             best[rows[better]], excess[rows[better]] = tried[better], found[better]
             if not unmet.any():
-                break
+                return best, excess >= 0
             rows, tried, slack, slacks, slopes = (one[unmet] for one in (rows, tried, slack, slacks, slopes))
+        # The barrier need not be concave, so an extreme action may do better than any linearisation found.
+        extreme, found = self._among(lattice(self.task.actions, 2), x[rows], u[rows], floor[rows])
+        better = found > excess[rows]
+        best[rows[better]], excess[rows[better]] = extreme[better], found[better]
         return best, excess >= 0
 
     def _discrete(self, x: Array, u: Array, floor: Array, slack: Array) -> tuple[Array, Array]:
-        choices = np.asarray(self.task.choices)
+        action, excess = self._among(np.asarray(self.task.choices), x, u, floor)
+        return action, excess >= 0
+
+    def _among(self, choices: Array, x: Array, u: Array, floor: Array) -> tuple[Array, Array]:
+        """The nearest choice that meets the condition, or else the one that comes closest; and its excess."""
         excess = np.column_stack([self.excess(self.faces(x, np.tile(one, (len(x), 1))) - floor) for one in choices])
-        feasible = (excess >= 0).any(axis=1)
         nearest = np.where(excess >= 0, self.task.distance(choices, u[:, None]), np.inf).argmin(axis=1)
-        return choices[np.where(feasible, nearest, excess.argmax(axis=1))], feasible
+        picks = np.where((excess >= 0).any(axis=1), nearest, excess.argmax(axis=1))
+        return choices[picks], excess[np.arange(len(x)), picks]
 
 
 class CvarFilter(BarrierFilter):

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from shieldbench import Array, Learner, Log, Model, Task, Unsupported, Value
+from shieldbench import Array, Learner, Log, Model, Physics, Task, Unsupported, Value
 from shieldbench_plugins.learners.reachability.grid import Grid
 from shieldbench_plugins.learners.reachability.products import Danger, GridBarrier, ReachableSet, Safest
 from shieldbench_plugins.learners.reachability.solver import Game, Level, lattice, solve
@@ -98,14 +98,13 @@ class ReachTarget(GridSolver, name="reach_target"):
         if isinstance(self.radius, tuple) and len(self.radius) != task.states.size:
             raise Unsupported(f"radius has {len(self.radius)} entries, but the state has {task.states.size}")
 
+    def target(self, task: Stabilisable, physics: Physics) -> Level:
+        """Cut off at the mirror of its peak, so that where V jumps, interpolation favours neither side."""
+        centre = task.equilibrium(physics)[0]
+        return lambda x: np.maximum(1 - np.linalg.norm((x - centre) / self.radius, axis=1), -1)
+
     def build(self, task: Stabilisable, belief: Model, log: Log) -> ReachableSet:
-        game, grid = self.game(task, belief), self.grid(task)
-        centre = task.equilibrium(game.physics)[0]
-
-        def target(x: Array) -> Array:
-            # Cut off at the mirror of its peak, so that where V jumps, interpolation favours neither side.
-            return np.maximum(1 - np.linalg.norm((x - centre) / self.radius, axis=1), -1)
-
+        game, grid, target = self.game(task, belief), self.grid(task), self.target(task, physics_of(belief))
         goal = ReachableSet(grid, self.solve(game, log, stay=target)) if self.problem == "reach_stay" else target
         stay = task.margin if self.problem == "reach_avoid" else None
         return ReachableSet(grid, self.solve(game, log, stay, goal))
