@@ -1,0 +1,1 @@
+"""Learners for tasks with finitely many states and actions."""
