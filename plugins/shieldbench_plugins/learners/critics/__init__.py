@@ -1,0 +1,1 @@
+"""Safety critics: networks that judge pairs of a state and an action, learned from transitions alone."""
