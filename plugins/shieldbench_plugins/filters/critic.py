@@ -23,7 +23,7 @@ class Shield(Filter):
         learned = critic if isinstance(critic, NetworkCritic) else None
         own_threshold = learned.threshold if learned else 0.0
         self.threshold = own_threshold if settings.threshold is None else settings.threshold
-        self.actor = Safest(learned.scores) if learned and task.choices is None else None
+        self.safest = Safest(learned.scores) if learned else None
         self.reset()
 
     def reset(self) -> None:
@@ -39,7 +39,9 @@ class Shield(Filter):
 
     def candidates(self, x: Array) -> Array:
         fixed = np.broadcast_to(self.lattice, (len(x), *self.lattice.shape))
-        return fixed if self.actor is None else np.concatenate([fixed, self.actor(x)[:, None]], axis=1)
+        if self.safest is None or self.task.choices is not None:
+            return fixed
+        return np.concatenate([fixed, self.safest(x)[:, None]], axis=1)
 
     def room(self, x: Array, actions: Array) -> Array:
         """The critic's value above the threshold, for actions (n, k, action)."""
@@ -67,7 +69,9 @@ class Shield(Filter):
             picks = (reached > chance * reached[:, -1:]).argmax(axis=1)
         else:
             picks = np.where(allowed, self.task.distance(candidates, u[:, None]), np.inf).argmin(axis=1)
-        action = candidates[rows, np.where(feasible, picks, room.argmax(axis=1))]
+        # A learned critic's value can saturate where nothing is allowed; its safest action still tells them apart.
+        least_risky = candidates[rows, room.argmax(axis=1)] if self.safest is None else self.safest(x)
+        action = np.where(feasible[:, None], candidates[rows, picks], least_risky)
         if self.task.choices is None and self.settings.replacement == "nearest":
             action = self._approach(x, u, action)
         return action, feasible

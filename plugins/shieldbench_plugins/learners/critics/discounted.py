@@ -1,5 +1,6 @@
 """The discounted safety critic (Fisac et al., 2019)."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -7,7 +8,7 @@ from pydantic import Field
 
 from shieldbench import Array, Log, Model, Rng, Task
 from shieldbench_plugins.learners.critics.experience import Experience, uniform_safe
-from shieldbench_plugins.learners.critics.scores import NetworkCritic, Scores
+from shieldbench_plugins.learners.critics.scores import NetworkCritic, Safest, Scores
 from shieldbench_plugins.learners.critics.temporal import TemporalLearner
 
 FIRST_DISCOUNT = 0.9
@@ -24,7 +25,7 @@ class DiscountedCritic(TemporalLearner, name="discounted_critic"):
     """Fisac's safety critic: Q = (1 - discount) l + discount min(l, max Q'), where l is the task's margin."""
 
     discount: float = Field(0.9999, gt=0, lt=1, description="reached halfway, from 0.9")
-    threshold: float = Field(0.2, description="the least Q allowed while exploring, and by a shield by default")
+    threshold: float = Field(0.2, description="the least Q allowed while exploring")
 
     def build(self, task: Task, belief: Model, rng: Rng, log: Log) -> MarginCritic:
         critic = MarginCritic(Scores.random(task, self.hidden, rng), self.threshold)
@@ -35,7 +36,11 @@ class DiscountedCritic(TemporalLearner, name="discounted_critic"):
             return np.asarray(scores - self.annealed(done) * np.minimum(following - batch.margin, 0))
 
         self.train(critic.scores, belief, partial(uniform_safe, critic, rng=rng), slope, rng, log)
-        return critic
+        # Errors scale with Q, and near zero its sign is unreliable: shields stay halfway up to its typical value.
+        starts = task.start(rng, 200)
+        threshold = max(self.threshold, float(np.median(critic(starts, Safest(critic.scores)(starts)))) / 2)
+        log.note(threshold=threshold)
+        return replace(critic, threshold=threshold)
 
     def annealed(self, done: float) -> float:
         first = min(FIRST_DISCOUNT, self.discount)

@@ -28,12 +28,12 @@ class TemporalLearner(CriticLearner):
     horizon: PositiveInt = Field(30, description="of an episode, which also ends at its first violation")
     starts: Starts = Field("anywhere", description="anywhere in the task's region, or only at the task's own starts")
     exploration: float = Field(0.2, ge=0, le=1, description="chance of an action that the critic has not vetted")
-    updates: PositiveInt = Field(400, description="per round")
+    updates: PositiveInt = Field(300, description="per round")
     learning_rate: PositiveFloat = Field(3e-3, description="falls to zero over the rounds")
 
     @property
     def effort(self) -> float:
-        return 2 + self.rounds * (6e-4 * self.updates + 5e-4 * self.horizon)
+        return 2 + self.rounds * (1e-3 * self.updates + 5e-4 * self.horizon)
 
     def train(
         self, scores: Scores, belief: Model, behave: Callable[[Array], Array], slope: Slope, rng: Rng, log: Log

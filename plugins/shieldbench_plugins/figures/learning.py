@@ -1,0 +1,73 @@
+"""What learning costs, how it converges, and how much freedom its result leaves."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from shieldbench import Array, Chart
+
+if TYPE_CHECKING:
+    from shieldbench import Page, Results
+
+
+def curves(results: Results, curve: str) -> dict[str, list[Array]]:
+    """By product, the steps and values (2, points) that each seed recorded."""
+    found: dict[str, list[Array]] = {}
+    for setting, product, _, node in results.trainings():
+        if points := results.record(node).curves.get(curve):
+            name = product if len(results.settings) == 1 else f"{setting}/{product}"
+            found.setdefault(name, []).append(np.array(points).T)
+    return found
+
+
+def _plot(axes: Any, by_product: dict[str, list[Array]]) -> None:
+    for index, (name, seeds) in enumerate(by_product.items()):
+        for seed, points in enumerate(seeds):
+            axes.plot(*points, color=f"C{index}", linewidth=1, alpha=0.8, label=None if seed else name)
+
+
+class TrainingViolations(Chart, name="training_violations"):
+    """The violations that each learner has caused so far, against its steps."""
+
+    def draw(self, results: Results, page: Page) -> None:
+        if found := curves(results, "training_violations"):
+            figure = page.figure("Violations during learning", "One line per seed.", (7, 4))
+            axes = figure.subplots()
+            _plot(axes, found)
+            axes.set(xlabel="environment steps", ylabel="violations so far", yscale="symlog", ylim=(0, None))
+            figure.legend(loc="outside right upper")
+
+
+class Convergence(Chart, name="convergence"):
+    """The iterates of each `descent_ascent` that has a reference, against the linear program."""
+
+    def draw(self, results: Results, page: Page) -> None:
+        if distances := curves(results, "distance"):
+            caption = "One line per seed. The distance is the largest difference in the occupancy of any pair."
+            figure = page.figure("Descent-ascent against the linear program", caption, (11, 3.6))
+            left, right = figure.subplots(1, 2)
+            _plot(left, distances)
+            _plot(right, {name: seeds[:1] for name, seeds in curves(results, "cost").items() if name in distances})
+            left.set(xlabel="step", ylabel="distance of the iterate", yscale="log")
+            right.set(xlabel="step", ylabel="discounted violation rate, first seed")
+            figure.legend(*left.get_legend_handles_labels(), loc="outside right upper")
+
+
+class SafetyAndFreedom(Chart, name="safety_and_freedom"):
+    """The share of safe episodes against the columns of the `entropy` and `referee` probes."""
+
+    def draw(self, results: Results, page: Page) -> None:
+        summary = results.summary
+        labels = {"entropy": "entropy of the allowed actions (nats)", "coverage": "share of the true set covered"}
+        columns = [column for column in labels if column in summary]
+        if not columns:
+            return
+        caption = "Up and to the right is better. A line joins the cells of one sweep."
+        figure = page.figure("Safety against freedom", caption, (1.5 + 4.5 * len(columns), 4))
+        for axes, column in zip(figure.subplots(1, len(columns), squeeze=False)[0], columns, strict=True):
+            for index, (label, cells) in enumerate(summary.groupby("label", sort=False)):
+                axes.plot(cells[column], 1 - cells["failure_rate"], marker="os^Dv<>"[index % 7], alpha=0.8, label=label)
+            axes.set(xlabel=labels[column], ylabel="share of episodes without a violation", ylim=(-0.05, 1.05))
+        figure.legend(*axes.get_legend_handles_labels(), loc="outside right upper")
