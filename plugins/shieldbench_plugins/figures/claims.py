@@ -48,17 +48,22 @@ class Claims(Chart, name="claims"):
             return
         axes = page.figure(
             "Claimed against measured",
-            "With 95% intervals. A claim holds if its interval lies under the diagonal. Where no transition left "
-            "the set, a hollow mark stands at the upper bound.",
+            "A claim holds if its 95% interval lies under the diagonal, and is refuted if it lies above. Where no "
+            "transition left the set, a hollow mark stands at the upper bound.",
             (7, 4.5),
         ).add_subplot(xscale="log", yscale="log", xlabel="claimed delta", ylabel="measured delta")
+        shown = measured[["delta_claimed", "delta_measured_lower", "delta_measured_upper"]]
+        bottom = shown[shown > 0].min().min() / 3
         for index, (label, rows) in enumerate(measured.groupby("label", sort=False)):
             claimed, upper, seen = rows["delta_claimed"], rows["delta_measured_upper"], rows["delta_measured"] > 0
             colour, marker = f"C{index % 10}", MARKERS[index % len(MARKERS)]
-            axes.vlines(claimed[seen], rows["delta_measured_lower"][seen], upper[seen], colors=colour)
+            axes.vlines(claimed, rows["delta_measured_lower"].clip(lower=bottom), upper, colors=colour, linewidth=1)
             axes.plot(claimed[seen], rows["delta_measured"][seen], marker, color=colour, label=str(label))
             axes.plot(claimed[~seen], upper[~seen], marker, color=colour, fillstyle="none")
-        ends, lowest = np.array(axes.get_xlim()) * [0.5, 2], min(axes.get_ylim()[0], measured["delta_claimed"].min())
+        ends = np.array([measured["delta_claimed"].min() / 4, measured["delta_claimed"].max() * 4])
         axes.fill_between(ends, ends, 10, color="#f9e0de", zorder=0, label="refuted")
-        axes.set(xlim=ends, ylim=(lowest / 2, 1.5))
+        axes.set(xlim=ends, ylim=(bottom, 2))
+        for axis in (axes.xaxis, axes.yaxis):  # the default labels are mathematical text, which reports turn off
+            axis.set_major_formatter("{x:g}")
+            axis.set_minor_formatter("")
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
