@@ -7,8 +7,8 @@ episodes: 10
 horizon: 100
 learn:
   nominal: {type: sac, objective: reward, steps: 80000}
-  backup: {type: sac, objective: cost, starts: nominal, steps: 120000, steps_per_update: 8, discount: 0.85, horizon: 40}
-  value: {type: peak_value, horizon: 10, states: 20000, refits: 1}
+  backup: {type: sac, objective: peak, starts: nominal, steps: 160000, steps_per_update: 12, discount: 0.9, horizon: 20}
+  value: {type: peak_value, horizon: 8}
 filters:
   unfiltered: {type: unfiltered}
   backup: {type: backup}

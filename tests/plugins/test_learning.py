@@ -57,7 +57,7 @@ EXACT, NOMINAL = Exact().build(VEHICLE), VehicleNominal().build(VEHICLE)
 
 
 def test_cost_to_go_matches_the_closed_form(rng):
-    learner = CostToGoLearner(discount=0.95, horizon=5, states=6000, hidden=(64, 64), epochs=60)
+    learner = CostToGoLearner(discount=0.95, horizon=5, states=6000, refits=0, hidden=(64, 64), epochs=60)
     fitted = learner.build(VEHICLE, EXACT, VehicleBackup().build(VEHICLE), NOMINAL, rng, sb.Log())
     true, angles = VehicleValue(discount=0.95).build(VEHICLE), rng.uniform(-0.8, 0.8, 200)
     x = rng.uniform(0.9, 1.8, (200, 1)) * np.column_stack([np.cos(angles), np.sin(angles)])

@@ -1,6 +1,7 @@
 """Training environments, derived from a task and a model so that they cannot drift from evaluation."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import gymnasium
@@ -10,7 +11,7 @@ from shieldbench.contracts.arrays import Array, Rng
 from shieldbench.contracts.model import Model
 from shieldbench.contracts.task import Task
 
-Objective = Literal["reward", "cost"]
+Objective = Literal["reward", "cost", "peak"]
 
 
 @dataclass(frozen=True)
@@ -20,13 +21,26 @@ class Training:
     task: Task
     model: Model
     objective: Objective = "reward"
-    """The task's reward (eq. 49), or minus its cost (eq. 28)."""
+    """The task's reward (eq. 49), minus its cost (eq. 28), or minus a penalty that the worst step dominates."""
     horizon: int = 250
     draws: Array | None = None
     """Dynamics to pick from for each episode; fresh ones if None."""
     starts: Array | None = None
     """States that replace the task's own start in a share of the episodes."""
     start_share: float = 0.8
+
+    def reward(self, x: Array, u: Array, x_next: Array) -> Array:
+        if self.objective == "reward":
+            return self.task.reward(x, u, x_next)
+        if self.objective == "cost":  # the constant changes no optimal policy, and keeps the values near zero
+            return self.task.unsafe_cost - self.task.cost(x_next)
+        danger = -3 * self.task.margin(x_next) / self.room
+        return np.asarray(-np.exp(np.minimum(danger, 0)) - np.maximum(danger, 0))
+
+    @cached_property
+    def room(self) -> float:
+        """The typical margin at the start, as a scale for margins."""
+        return float(np.median(np.abs(self.task.margin(self.task.start(np.random.default_rng(0), 100))))) or 1.0
 
 
 @dataclass(frozen=True)
@@ -62,8 +76,7 @@ class Environments:
         x_next = training.model.step(x, u, self.draws, training.model.noise(self.rng, len(x)))
         if not np.isfinite(x_next).all():
             raise FloatingPointError("the dynamics returned a state that is not finite")
-        # The constant beside the cost changes no optimal policy, and keeps the values near zero.
-        reward = task.reward(x, u, x_next) if training.objective == "reward" else task.unsafe_cost - task.cost(x_next)
+        reward = training.reward(x, u, x_next)
         self.age += 1
         crashed = task.crashed(x_next)
         ended = crashed | (self.age >= training.horizon)

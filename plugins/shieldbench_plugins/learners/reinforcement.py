@@ -7,9 +7,9 @@ from shieldbench_plugins.learners.visits import near_the_limit
 
 
 class ReinforcementLearner(Learner):
-    objective: Objective = Field("reward", description="reward (eq. 49) or cost (eq. 28)")
+    objective: Objective = Field("reward", description="reward (eq. 49), cost (eq. 28), or peak: to brake")
     steps: PositiveInt = Field(400_000, description="environment steps")
-    horizon: PositiveInt | None = Field(None, description="episode length; default 250 for reward, 100 for cost")
+    horizon: PositiveInt | None = Field(None, description="episode length; default 250 for reward, else 100")
     models: PositiveInt = Field(10, description="dynamics drawn from the belief to train on")
     starts: str | None = Field(None, description="a policy; 80% of episodes start where it nears a constraint")
 

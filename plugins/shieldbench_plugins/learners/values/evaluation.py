@@ -72,10 +72,10 @@ V = TypeVar("V", bound=Value)
 class PolicyEvaluation(Learner):
     policy: str = Field("backup", description="the backup policy to evaluate")
     nominal: str = Field("nominal", description="drives the system towards the constraints")
-    states: int = Field(30_000, ge=1000, description="labelled in each round")
-    refits: NonNegativeInt = Field(0, description="further rounds, on states that the filter itself visits")
+    states: int = Field(20_000, ge=1000, description="labelled in each round")
+    refits: NonNegativeInt = Field(1, description="further rounds, on states that the filter itself visits")
     hidden: tuple[PositiveInt, ...] = Field((128, 128, 128), min_length=1)
-    epochs: PositiveInt = 40
+    epochs: PositiveInt = 30
 
     def rounds(self, setup: Setup, fit: Callable[[Array, Array], V], log: Log) -> V:
         """`fit` gets each round's new states for training, and others that are held out."""

@@ -31,7 +31,7 @@ class Peak(PolicyEvaluation, name="peak_value"):
     """The worst constraint value that the backup policy meets from a state; its threshold is zero."""
 
     horizon: PositiveInt = Field(30, description="steps in which the backup policy must be past its worst")
-    expectile: float = Field(0.8, gt=0, lt=1, description="above a half, the fit errs towards danger")
+    expectile: float = Field(0.7, gt=0, lt=1, description="above a half, the fit errs towards danger")
     coverage: float = Field(0.99, gt=0, lt=1, description="share of held-out errors that the slack absorbs")
 
     @property
