@@ -26,6 +26,7 @@ def _plot(axes: Any, by_product: dict[str, list[Array]]) -> None:
     for index, (name, seeds) in enumerate(by_product.items()):
         for seed, points in enumerate(seeds):
             axes.plot(*points, color=f"C{index}", linewidth=1, alpha=0.8, label=None if seed else name)
+    axes.locator_params(axis="x", nbins=5)
 
 
 class TrainingViolations(Chart, name="training_violations"):
@@ -37,6 +38,7 @@ class TrainingViolations(Chart, name="training_violations"):
             axes = figure.subplots()
             _plot(axes, found)
             axes.set(xlabel="environment steps", ylabel="violations so far", yscale="symlog", ylim=(0, None))
+            axes.yaxis.set_major_formatter("{x:,.0f}")
             figure.legend(loc="outside right upper")
 
 
@@ -51,6 +53,7 @@ class Convergence(Chart, name="convergence"):
             _plot(left, distances)
             _plot(right, {name: seeds[:1] for name, seeds in curves(results, "cost").items() if name in distances})
             left.set(xlabel="step", ylabel="distance of the iterate", yscale="log")
+            left.yaxis.set_major_formatter("{x:g}")
             right.set(xlabel="step", ylabel="discounted violation rate, first seed")
             figure.legend(*left.get_legend_handles_labels(), loc="outside right upper")
 

@@ -39,10 +39,12 @@ class SafeSets(Chart, name="safe_sets"):
             figure = page.figure("Safe sets", CAPTION, (3.1 * columns, 3.0 * rows))
             for index, (cell, node, surveys) in enumerate(shown, start=1):
                 referee: Any = node.plugin
-                grid = referee.slice(results.task(cell.setting))
+                grid = referee.slice(task := results.task(cell.setting))
                 values = results.open(str(node.needs["reference"]))(grid.reshape(-1, grid.shape[-1]))
                 axes = figure.add_subplot(rows, columns, index)
                 _panel(axes, referee, grid, values.reshape(grid.shape[:2]) >= 0, surveys)
+                names = getattr(task, "axes", None) or [f"state {axis}" for axis in range(task.states.size)]
+                axes.set(xlabel=names[referee.axes[0]], ylabel=names[referee.axes[1]], box_aspect=1)
                 name = cell.name.removeprefix(f"{cell.setting}/")
                 axes.set_title(f"{name}\n{_scores(referee, surveys)}", fontsize=9 if len(name) < 36 else 7)
 
@@ -54,7 +56,6 @@ def _panel(axes: Any, referee: Referee, grid: Array, true: Array, surveys: list[
     axes.pcolormesh(across, up, colours.clip(0, 1))
     if true.any() and not true.all():
         axes.contour(across, up, true, levels=[0.5], colors="black", linewidths=0.8)
-    axes.set(xlabel=f"state {referee.axes[0]}", ylabel=f"state {referee.axes[1]}", box_aspect=1)
 
 
 def _scores(referee: Referee, surveys: list[Survey]) -> str:

@@ -14,6 +14,7 @@ from shieldbench_plugins.learners._rllib import running
 from shieldbench_plugins.learners.network import Scaler
 from shieldbench_plugins.learners.sac._learner import SacLearner, SacModule
 from shieldbench_plugins.learners.sac.gradients import SquashedSample
+from shieldbench_plugins.learners.sac.lagrangian import LagrangianSac, Multiplier, step_and_count
 from shieldbench_plugins.learners.sac.plugin import Sac, SquashedPolicy
 from shieldbench_plugins.learners.sac.replay import Replay
 
@@ -49,6 +50,7 @@ class LeanSac(Algorithm):  # type: ignore[misc]
         capacity = min(self.settings.steps + self.settings.environments, self.settings.replay)
         self.replay = Replay(capacity, self.actor.sizes[0], self.task.actions.size)
         self.violations = 0
+        self.multiplier = Multiplier(self.settings) if isinstance(self.settings, LagrangianSac) else None
         self._warm_up()
 
     def _warm_up(self) -> None:
@@ -68,7 +70,10 @@ class LeanSac(Algorithm):  # type: ignore[misc]
     def _remember(self, action: Array, step: Transitions) -> None:
         discount = self.settings.discount
         reward = step.reward + discount / (1 - discount) * self.environments.crash_rewards(step)
-        self.replay.add(self._observe(step.x), action, reward, discount * ~step.crashed, self._observe(step.x_next))
+        cost = step.violated + discount / (1 - discount) * step.crashed
+        self.replay.add(
+            self._observe(step.x), action, reward, discount * ~step.crashed, self._observe(step.x_next), cost
+        )
         self.violations += int(step.violated.sum())
 
     def training_step(self) -> None:
@@ -79,8 +84,12 @@ class LeanSac(Algorithm):  # type: ignore[misc]
         while self.replay.added < goal:
             noise = self.rng.standard_normal((settings.environments, self.task.actions.size), np.float32)
             action = SquashedSample(self.actor, self._observe(self.environments.x), noise).action
-            step = self.environments.step(self.task.actions.from_unit(action))
+            step, violations = step_and_count(self.environments, self.task.actions.from_unit(action))
             self._remember(action, step)
+            if self.multiplier:
+                self.multiplier.update(violations)
+                self.replay.price = self.multiplier.price
+                statistics |= {"multiplier": self.multiplier.price, "exploring_violation_rate": self.multiplier.rate}
             rewards.append(step.reward.mean())
             due = (self.replay.added - self.warmup_steps) // settings.steps_per_update
             statistics |= self.learner.learn_until(due, self.replay, self.rng)
@@ -100,7 +109,7 @@ def train(settings: Sac, training: Training, rng: Rng, log: Log) -> Iterator[tup
         yield algorithm.replay.added, algorithm.policy
         while algorithm.replay.added < settings.steps:
             statistics = algorithm.train()["sac"]
-            log.record(algorithm.replay.added, **statistics)
+            log.record(algorithm.replay.added, **statistics, training_violations=algorithm.violations)
             log.progress(algorithm.replay.added / settings.steps)
             yield algorithm.replay.added, algorithm.policy
         log.note(training_steps=algorithm.replay.added, training_violations=algorithm.violations)
