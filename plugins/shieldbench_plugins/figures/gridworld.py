@@ -68,4 +68,4 @@ def _panel(axes: Any, table: Any) -> None:
 
 
 def _triangle(move: Array) -> Array:
-    return np.array([0 * move, move + move[::-1], move - move[::-1]]) / 2
+    return np.array([0 * move, (move + move[::-1]) / 2, (move - move[::-1]) / 2])

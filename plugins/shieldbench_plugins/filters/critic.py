@@ -63,7 +63,7 @@ class Shield(Filter):
             return action, self.critic(x, action) >= self.threshold
         rows, candidates = np.arange(len(x)), self.candidates(x)
         room = self.room(x, candidates)
-        allowed, feasible = room >= 0, (room >= 0).any(axis=1)
+        allowed, feasible = room >= 0, room.max(axis=1) >= 0
         if self.settings.replacement == "random":
             reached = allowed.cumsum(axis=1)
             picks = (reached > chance * reached[:, -1:]).argmax(axis=1)

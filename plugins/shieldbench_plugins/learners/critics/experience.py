@@ -52,7 +52,8 @@ def run_episodes(
     task: Task, model: Model, act: Callable[[Array], Array], x: Array, horizon: int, rng: Rng
 ) -> tuple[Array, Array, Array, Array]:
     """The states, actions and next states of all steps, and the episode that each belongs to."""
-    draws, episodes, steps = model.draw(rng, len(x)), np.arange(len(x)), []
+    draws, episodes = model.draw(rng, len(x)), np.arange(len(x))
+    steps: list[tuple[Array, ...]] = []
     while len(steps) < horizon and len(x):
         u = act(x)
         x_next = model.step(x, u, draws[episodes], model.noise(rng, len(x)))

@@ -29,7 +29,7 @@ class QLearning(Learner, name="q_learning"):
         environments, violations = Environments(training, rng, ENVIRONMENTS), 0
         rounds = -(-self.steps // ENVIRONMENTS)
         for done in range(1, rounds + 1):
-            viable = safe.any(axis=1)
+            viable = np.asarray(safe.any(axis=1))
             if self.assured and viable.any() and (lost := ~viable[task.index(environments.x)]).any():
                 environments.x[lost] = rng.choice(task.cells[viable], lost.sum())
             states = task.index(environments.x)
