@@ -112,7 +112,8 @@ def _publish(results: Results, tracking_uri: str | None) -> Results:
     from shieldbench.reporting.files import write_files
     from shieldbench.reporting.tracking import Tracking
 
-    files, errors = write_files(results)
+    files = write_files(results)
+    errors = list(results.errors)
     try:
         Tracking(results.out, tracking_uri).write(results, files)
     except Exception as error:

@@ -129,3 +129,13 @@ def test_an_unknown_store_format_is_refused(tmp_path):
     (tmp_path / "_store/FORMAT").write_text("99")
     with pytest.raises(sb.BadInput, match="format 99"):
         sb.run("vehicle", out=tmp_path)
+
+
+def test_a_broken_metric_costs_only_its_column(run, tmp_path):
+    (tmp_path / "broken.py").write_text(
+        "import shieldbench as sb\nclass Short(sb.Metric):\n    def measure(self, trace, task): return {'odd': [1, 2]}\n"
+    )
+    with pytest.raises(sb.JobsFailed, match=r"metric .*Short") as failed:
+        run("metrics=[broken.py:Short, chatter]")
+    assert failed.value.results.summary["chatter"].notna().all()
+    assert "Short" in (tmp_path / "out/cart/report.html").read_text()

@@ -40,7 +40,9 @@ screen, cem = (np.array(rows[name]).T for name in filters)
 both = (screen[3] * cem[3]).astype(bool)
 for name, (cpu, wall, calls, solved, correction) in zip(filters, (screen, cem), strict=True):
     print(
-        f"{name}: {cpu.mean():.2f} CPU ms per decision (wall p99 {np.percentile(wall, 99):.1f}), {calls.mean():.0f} simulations, "
-        f"{int((1 - solved).sum())} of {len(solved)} infeasible, correction {correction[both].mean():.3f} where both solve"
+        f"{name}: {cpu.mean():.2f} CPU ms per decision (wall p99 {np.percentile(wall, 99):.1f}), "
+        f"{calls.mean():.0f} simulations, "
+        f"{int((1 - solved).sum())} of {len(solved)} infeasible, "
+        f"correction {correction[both].mean():.3f} where both solve"
     )
 print(f"screen takes {cem[0].mean() / screen[0].mean():.1f}x less time")

@@ -12,6 +12,7 @@ from shieldbench import registry
 from shieldbench.execution.store import write_atomically
 from shieldbench.reporting.page import STYLE, Page, render
 from shieldbench.reporting.results import Results
+from shieldbench.reporting.tables import SUMMARY_COLUMNS
 
 HEADLINE = [
     "cell",
@@ -36,20 +37,20 @@ SUMMARY_CAPTION = (
 )
 
 
-def write_files(results: Results) -> tuple[list[Path], list[str]]:
-    """Write the tables, figures and report. Returns the files, and what went wrong in drawing."""
+def write_files(results: Results) -> list[Path]:
+    """Write the tables, figures and report."""
     suite = yaml.safe_dump(results.plan.suite, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110)
     contents = {
         "suite.yaml": suite.encode(),
         "summary.csv": _csv(results.summary),
         "episodes.csv": _csv(results.episodes),
     }
-    errors: list[str] = []
     scenarios = list(dict.fromkeys(setting.scenario for setting in results.settings.values()))
     with matplotlib.rc_context(STYLE):
-        pages = {name: _draw(results.of_scenario(name), errors) for name in scenarios}
-    for name in dict.fromkeys(name for page in pages.values() for name in page.files):
-        contents[name] = _csv(pd.concat([rows for page in pages.values() for rows in page.files.get(name, [])]))
+        pages = {name: _draw(results.of_scenario(name)) for name in scenarios}
+    tables = [item for page in pages.values() for item in page.items if item.file]
+    for file in dict.fromkeys(item.file for item in tables):
+        contents[file] = _csv(pd.concat([item.table for item in tables if item.file == file]))
     figures = [(name, item) for name, page in pages.items() for item in page.items if item.png]
     for index, (scenario, item) in enumerate(figures, start=1):
         words = re.findall(r"[^\W_]+", f"{scenario if len(pages) > 1 else ''} {item.title}".lower())
@@ -57,7 +58,7 @@ def write_files(results: Results) -> tuple[list[Path], list[str]]:
 
     notices = Page()
     failures = [(results.plan.graph[node].name, reason) for node, reason in results.manifest.failures.items()]
-    failures += [("report", error) for error in errors]
+    failures += [("report", error) for error in results.errors]
     notices.table(
         "Failed", pd.DataFrame(failures, columns=["job", "reason"]), "Cells that depend on these are missing."
     )
@@ -71,25 +72,22 @@ def write_files(results: Results) -> tuple[list[Path], list[str]]:
     for name in outdated:
         (results.folder / name).unlink(missing_ok=True)
     write_atomically(listing, "\n".join(contents).encode())
-    return [results.folder / name for name in contents], errors
+    return [results.folder / name for name in contents]
 
 
-def _draw(results: Results, errors: list[str]) -> Page:
+def _draw(results: Results) -> Page:
     page, summary = Page(), results.summary
     page.table("Summary", summary[HEADLINE], SUMMARY_CAPTION)
     skipped = [skip.model_dump() for skip in results.plan.skipped if skip.setting in results.settings]
     page.table("Not run", pd.DataFrame(skipped), "These parts do not suit the task or the belief.", "skipped.csv")
     page.table("Guarantees", results.guarantees, file="guarantees.csv")
-    page.rasterise()
     for entry in next(iter(results.settings.values())).figures:
-        shown = len(page.items)
-        try:
-            registry.instantiate("figure", entry).draw(results, page)
-            page.rasterise()
-        except Exception as error:  # one broken figure must not cost the tables
-            del page.items[shown:]
-            errors.append(f"figure {entry['type']}: {type(error).__name__}: {error}")
-    further = list(summary.columns[summary.columns.get_indexer(pd.Index(["verdict"]))[0] + 1 :])
+        with results.isolating(f"figure {entry['type']}"):
+            part = Page()
+            registry.instantiate("figure", entry).draw(results, part)
+            part.rasterise()
+            page.items += part.items
+    further = list(summary.columns)[list(summary.columns).index(SUMMARY_COLUMNS[-1]) + 1 :]
     if summary[further].notna().any(axis=None):
         page.table("Further columns", summary[["cell", *further]])
     page.table("Learned products", results.products, file="products.csv")

@@ -9,6 +9,7 @@ from typing import Any
 
 import jinja2
 import pandas as pd
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 STYLE: Any = {
@@ -26,13 +27,13 @@ class Item:
     caption: str = ""
     figure: Figure | None = None
     table: pd.DataFrame | None = None
+    file: str = ""
     png: bytes = b""
 
 
 @dataclass
 class Page:
     items: list[Item] = field(default_factory=list)
-    files: dict[str, list[pd.DataFrame]] = field(default_factory=dict)
 
     def figure(self, title: str, caption: str = "", size: tuple[float, float] = (8, 4.5)) -> Figure:
         """A new Matplotlib figure on the page; `size` is in inches."""
@@ -40,17 +41,18 @@ class Page:
         self.items.append(Item(title, caption, figure=figure))
         return figure
 
-    def table(self, title: str, rows: pd.DataFrame, caption: str = "", file: str | None = None) -> None:
+    def table(self, title: str, rows: pd.DataFrame, caption: str = "", file: str = "") -> None:
         """Show the columns that hold anything. With `file`, all scenarios' rows are also saved as that CSV."""
         if len(rows):
-            self.items.append(Item(title, caption, table=rows.dropna(axis=1, how="all")))
-            if file:
-                self.files.setdefault(file, []).append(rows)
+            self.items.append(Item(title, caption, table=rows, file=file))
 
     def rasterise(self) -> None:
         """Turn the figures drawn so far into images."""
         for item in self.items:
             if item.figure:
+                for axis in item.figure.findobj(Axis):
+                    for label in axis.get_ticklabels(which="both") if axis.get_scale() != "linear" else ():
+                        label.set_parse_math(True)  # Matplotlib writes these powers of ten itself
                 buffer = io.BytesIO()
                 item.figure.savefig(buffer, format="png", dpi=120)
                 item.png, item.figure = buffer.getvalue(), None

@@ -1,5 +1,6 @@
 """A suite's stored results, opened for use."""
 
+import contextlib
 import json
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -40,6 +41,7 @@ class Results:
         self.manifest, self.plan, self.out = manifest, manifest.plan, out
         self.folder = out / self.plan.name
         self._store = Store(out)
+        self.errors: dict[str, None] = {}
         self.settings = self.plan.settings
         self.cells = {
             name: cell
@@ -51,6 +53,7 @@ class Results:
         part = Results(self.manifest, self.out)
         part.settings = {name: setting for name, setting in self.settings.items() if setting.scenario == scenario}
         part.cells = {name: cell for name, cell in self.cells.items() if cell.setting in part.settings}
+        part.errors = self.errors
         part._episodes = {name: self._episodes[name] for name in part.cells}
         part._rows = {name: self._rows[name] for name in part.cells}
         return part
@@ -130,7 +133,7 @@ class Results:
 
     def traces(self, cell: str, seed: int | None = None, scenario: str | None = None) -> list[Trace]:
         """The stored episodes of one seed, in blocks."""
-        return [self.open(node) for node in _for_seed(self.cell(cell, scenario).rollouts, seed)]
+        return [self._trace(node) for node in _for_seed(self.cell(cell, scenario).rollouts, seed)]
 
     def setting(self, scenario: str | None = None) -> Setting:
         """Takes a scenario, or a setting's name if the scenario sweeps its task, plant or belief."""
@@ -163,6 +166,18 @@ class Results:
             raise BadInput(f"the store has lost {self.plan.graph[node].name}; run the suite again")
         return record
 
+    @contextlib.contextmanager
+    def isolating(self, plugin: str) -> Iterator[None]:
+        """Note a plugin's error in `errors` and go on, so that it does not cost the rest of the report."""
+        try:
+            yield
+        except Exception as error:
+            self.errors[f"{plugin}: {type(error).__name__}: {error}"] = None
+
+    def _trace(self, node: str) -> Trace:
+        trace: Trace = decode(self._store.read(self._key(node)))  # unlike `open`, needs no plugin
+        return trace
+
     def _key(self, node: str) -> str:
         if node not in self.manifest.keys:
             raise BadInput(f"{self.plan.graph[node].name} did not finish")
@@ -177,10 +192,9 @@ class Results:
 
     def _blocks(self, cell: Cell) -> Iterator[pd.DataFrame]:
         setting = self.settings[cell.setting]
-        metrics = [registry.instantiate("metric", entry) for entry in setting.metrics]
         for seed, nodes in cell.rollouts.items():
             for node in nodes:
-                trace = decode(self._store.read(self._key(node)))  # needs no plugin
+                trace = self._trace(node)
                 episodes = self.plan.graph[node].entry["first"] + np.arange(len(trace.states))
                 columns = {
                     "cell": cell.name,
@@ -190,11 +204,14 @@ class Results:
                     "episode": episodes,
                 }
                 columns |= episode_columns(trace)
-                for metric in metrics:
-                    measured = metric.measure(trace, self.open(setting.task))
-                    if taken := measured.keys() & {*columns, *SUMMARY_COLUMNS}:
-                        raise BadInput(f"the metric {type(metric).__name__} would replace the column '{min(taken)}'")
-                    columns |= measured
+                for entry in setting.metrics:
+                    with self.isolating(f"metric {entry['type']}"):
+                        measured = registry.instantiate("metric", entry).measure(trace, self.open(setting.task))
+                        if taken := measured.keys() & {*columns, *SUMMARY_COLUMNS}:
+                            raise ValueError(f"the column '{min(taken)}' exists already")
+                        columns |= {
+                            name: np.reshape(values, len(episodes)).astype(float) for name, values in measured.items()
+                        }
                 yield pd.DataFrame(columns)
 
     @cached_property
@@ -210,10 +227,11 @@ class Results:
             "filter": cell.type,
         }
         row |= _swept_columns(cell) | summary_row(self._episodes[cell.name], latencies)
-        for jobs in cell.probes.values():
+        for name, jobs in cell.probes.items():
             if self._finished(jobs.values()):
-                probe: Any = self.plan.graph[next(iter(jobs.values()))].plugin
-                row |= probe.columns([self.open(node) for node in dict.fromkeys(jobs.values())])
+                with self.isolating(f"probe {name}"):
+                    probe: Any = self.plan.graph[next(iter(jobs.values()))].plugin
+                    row |= probe.columns([self.open(node) for node in dict.fromkeys(jobs.values())])
         return row
 
 
