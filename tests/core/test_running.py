@@ -133,7 +133,8 @@ def test_an_unknown_store_format_is_refused(tmp_path):
 
 def test_a_broken_metric_costs_only_its_column(run, tmp_path):
     (tmp_path / "broken.py").write_text(
-        "import shieldbench as sb\nclass Short(sb.Metric):\n    def measure(self, trace, task): return {'odd': [1, 2]}\n"
+        "import shieldbench as sb\nclass Short(sb.Metric):\n"
+        "    def measure(self, trace, task): return {'odd': [1, 2]}\n"
     )
     with pytest.raises(sb.JobsFailed, match=r"metric .*Short") as failed:
         run("metrics=[broken.py:Short, chatter]")
