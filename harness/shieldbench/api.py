@@ -80,7 +80,7 @@ def run(
     console.print(f"{planned.name}: {len(jobs)} jobs to run, {len(keys.finished())} cached")
     failures: dict[str, Failure] = {}
     if jobs:
-        with connect(workers, address) as cluster, Progress(jobs, console) as progress:
+        with connect(workers and min(workers, len(jobs)), address) as cluster, Progress(jobs, console) as progress:
             failures = Scheduler(keys, cluster, progress).run()
     details = "\n".join(
         f"{planned.graph[job].name}\n{failure.details}" for job, failure in failures.items() if failure.details

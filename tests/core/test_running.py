@@ -140,3 +140,18 @@ def test_a_broken_metric_costs_only_its_column(run, tmp_path):
         run("metrics=[broken.py:Short, chatter]")
     assert failed.value.results.summary["chatter"].notna().all()
     assert "Short" in (tmp_path / "out/cart/report.html").read_text()
+
+
+def test_code_edited_during_a_run_is_not_stored_under_the_old_key(run, tmp_path):
+    (tmp_path / "restless.py").write_text(
+        "import pathlib, numpy as np, shieldbench as sb\nfrom toys import Constant\n"
+        "class Edits(sb.Learner):\n"
+        "    def build(self) -> sb.Policy:\n"
+        "        parts = pathlib.Path(__file__).with_name('parts.py')\n"
+        "        parts.write_text(parts.read_text().replace('0.1 * np', '0.2 * np'))\n"
+        "        return Constant(np.ones(1))\n"
+    )
+    shutil.copy(tmp_path / "parts.py", tmp_path / "toys.py")
+    with pytest.raises(sb.JobsFailed, match="code changed") as failed:
+        run("learn={nominal: 'restless.py:Edits'}", "filters.shield=null")
+    assert failed.value.results.summary.empty

@@ -5,6 +5,7 @@ import logging
 import os
 import secrets
 import site
+import socket
 import sys
 import tempfile
 import warnings
@@ -12,6 +13,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 from unittest import mock
+from urllib.parse import urlsplit
 
 from shieldbench.errors import BadInput
 
@@ -123,8 +125,10 @@ def connect(workers: int | None, address: str | None = None) -> Iterator[Cluster
         elif address:
             stack.enter_context(mock.patch.dict(os.environ, _QUIET))
             try:
+                if (parts := urlsplit(address if "//" in address else f"//{address}")).port:
+                    socket.create_connection((parts.hostname, parts.port), timeout=5).close()  # Ray retries for minutes
                 stack.enter_context(_session(address=address))
-            except (ConnectionError, ValueError) as error:
+            except (OSError, ValueError) as error:
                 raise BadInput(f"--address {address}: cannot join a Ray cluster there: {error}") from None
             cluster = Cluster(workers)
         else:

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from shieldbench.contracts.log import Log
 from shieldbench.execution.codec import encode
 from shieldbench.execution.graph import Builder, Node
+from shieldbench.execution.keys import fingerprints
 from shieldbench.execution.store import Record, digest
 
 SECONDS_BETWEEN_POSTS = 1.0
@@ -27,6 +28,8 @@ class Job:
     graph: dict[str, str]
     """The node and its ancestors as JSON, since classes from plugin files cannot be pickled."""
     inputs: dict[str, bytes]
+    fingerprints: dict[str, str]
+    """As the driver saw them: a result of other code must not be stored under this job's key."""
 
     def __call__(self, post: Callable[[float], None]) -> tuple[bytes, Record] | Failure:
         started, posted = time.process_time(), time.monotonic()
@@ -40,6 +43,8 @@ class Job:
         log = Log(progress)
         try:
             graph = {name: Node.model_validate_json(node) for name, node in self.graph.items()}
+            if fingerprints(graph) != self.fingerprints:
+                return Failure("its code changed during the run, or differs on the worker; run the suite again")
             with threadpool_limits(1):
                 product = Builder(graph, self.inputs.__getitem__).build(self.node, log)
             promised = graph[self.node].plugin.signature()[1]

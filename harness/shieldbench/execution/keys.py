@@ -1,5 +1,6 @@
 """Job keys. A key is known once the job's inputs are stored, since it covers their content."""
 
+import functools
 import json
 from typing import Any
 
@@ -14,22 +15,36 @@ def digest_data(data: Any) -> str:
     return digest(json.dumps(data, sort_keys=True).encode())
 
 
+def fingerprints(graph: Graph) -> dict[str, str]:
+    """A digest of each node's parameters and present source, without the names of its inputs."""
+    source = functools.cache(source_digest)
+
+    def expand(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [expand(inner) for inner in value]
+        if not isinstance(value, Plugin):
+            return registry.describe(value)
+        cls: type = type(value)
+        return {"type": [cls.__name__, source(cls)]} | {key: expand(inner) for key, inner in value.as_dict().items()}
+
+    return {
+        name: digest_data({key: value for key, value in expand(node.plugin).items() if key not in node.needs})
+        for name, node in graph.items()
+    }
+
+
 class Keys:
     def __init__(self, graph: Graph, store: Store) -> None:
-        self.graph, self.store = graph, store
+        self.graph, self.store, self.fingerprints = graph, store, fingerprints(graph)
         self._keys: dict[str, str] = {}
         self._records: dict[str, Record] = {}
-        self._sources: dict[type, str] = {}
 
     def key(self, node: str) -> str | None:
         if node not in self._keys:
-            needs = self.graph[node].needs
-            inputs = {name: self._identity(need) for name, need in needs.items() if need}
+            inputs = {name: self._identity(need) for name, need in self.graph[node].needs.items() if need}
             if None in inputs.values():
                 return None
-            parameters = self._fingerprint(self.graph[node].plugin)
-            own = {name: value for name, value in parameters.items() if name not in needs}  # without labels
-            self._keys[node] = digest_data([own, inputs, self.graph[node].seed])
+            self._keys[node] = digest_data([self.fingerprints[node], inputs, self.graph[node].seed])
         return self._keys[node]
 
     def record(self, node: str) -> Record | None:
@@ -46,16 +61,3 @@ class Keys:
             return self.key(node)
         record = self.record(node)
         return record.digest if record else None
-
-    def _fingerprint(self, value: Any) -> Any:
-        """Like the plugin's entry, with its source in place of its name or path."""
-        if isinstance(value, list | tuple):
-            return [self._fingerprint(inner) for inner in value]
-        if not isinstance(value, Plugin):
-            return registry.describe(value)
-        cls = type(value)
-        if cls not in self._sources:
-            self._sources[cls] = source_digest(cls)
-        return {"type": [cls.__name__, self._sources[cls]]} | {
-            key: self._fingerprint(inner) for key, inner in value.as_dict().items()
-        }

@@ -56,7 +56,7 @@ class Scheduler:
         else:
             nodes = {name: node.model_dump_json() for name, node in ancestors(graph, job).items()}
             inputs = {need: self.keys.store.read(self._key(need)) for need in stored_inputs(graph, job)}
-            self.cluster.submit(job, Job(job, nodes, inputs))
+            self.cluster.submit(job, Job(job, nodes, inputs, {name: self.keys.fingerprints[name] for name in nodes}))
 
     def _end(self, job: str, failure: Failure | None = None) -> None:
         if failure:
