@@ -46,10 +46,10 @@ class ReachableSets(Chart, name="reachable_sets"):
                 axes, values = figure.add_subplot(rows, columns, index), results.open(nodes[name])(grid.nodes)
                 axes.contourf(*plane, values.reshape(grid.shape), levels=[0, np.inf], colors="#8fbce0")
                 axes.contour(*plane, task.margin(grid.nodes).reshape(grid.shape), levels=[0], colors="tab:red")
-                title = f"{name}: {TITLES['avoid']}"
+                title = f"{name}\n{TITLES['avoid']}"
                 if isinstance(solver, ReachTarget):
                     belief = results.open(str(results.plan.graph[nodes[name]].needs["belief"]))
                     target = solver.target(task, physics_of(belief))(grid.nodes).reshape(grid.shape)
                     axes.contourf(*plane, target, levels=[0, np.inf], colors="tab:green")
-                    title = f"{name}: {TITLES[solver.problem]} ({solver.horizon:g} s)"
+                    title = f"{name}\n{TITLES[solver.problem]} ({solver.horizon:g} s)"
                 axes.set(title=title, xlabel=task.axes[0], ylabel=task.axes[1])

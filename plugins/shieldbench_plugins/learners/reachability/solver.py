@@ -71,16 +71,16 @@ class Move:
             if reach:
                 least = np.maximum(least, np.minimum(reach(points), most))
         inside, outside = grid.nearest(points)
-        self.shift = np.zeros(size, np.float32)
-        for level in (stay, reach):
-            if level:
-                change = level(points[outside]) - level(inside[outside])
-                self.shift[outside] += np.minimum(change, 0) if reach else change
         indices, weights = grid.stencil(inside, np.float32)
         starts = np.arange(size + 1, dtype=np.int32) * len(indices)
         self.matrix = csr_array((weights.T.ravel(), indices.astype(np.int32).T.ravel(), starts), (size, size))
-        if stay:  # interpolation rounds off an obstacle, by a little at each move; take that back
+        self.shift = np.zeros(size, np.float32)
+        if stay:
+            # Interpolation rounds off an obstacle by a little at each move; take that back.
             self.shift += np.minimum(stay(inside) - self.matrix @ stay(grid.nodes).astype(np.float32), 0)
+            self.shift[outside] += stay(points[outside]) - stay(inside[outside])
+        if reach:
+            self.shift[outside] = -np.inf
         self.least, self.most = least.astype(np.float32), most.astype(np.float32)
 
     def __call__(self, values: Array) -> Array:
@@ -99,8 +99,8 @@ def solve(
 ) -> Solution:
     """Iterate V = min(stay, max(reach, max_u min_d V(x+))) until the horizon, or until V stops changing.
 
-    Off the grid, V changes as the levels do. It saturates at minus their largest magnitude on the grid,
-    since states that run away would otherwise never converge.
+    Off the grid, V changes as `stay` does, and no target can be reached. V saturates at minus the levels' largest
+    magnitude on the grid, since states that run away would otherwise never converge.
     """
     moves = [[Move(game, grid, inputs, hold, stay, reach) for inputs in row] for row in game.pair(game.actions)]
     levels = np.array([level(grid.nodes) for level in (stay, reach) if level], np.float32)
