@@ -9,7 +9,7 @@ horizon: 200
 learn:
   nominal: {type: constant, action: [0]}
   reach: {type: reachability}
-  value: {type: reachability_value, slack: 0.5}
+  value: {type: barrier_value, slack: 0.5}
 filters:
   unfiltered: {type: unfiltered}
   hj: {type: least_restrictive, margin: 0.5}

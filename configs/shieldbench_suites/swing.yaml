@@ -11,7 +11,7 @@ learn:
   can_reach: {type: reach_target, problem: reach}
   can_stay: {type: reach_target, problem: reach_stay}
   can_reach_safely: {type: reach_target, problem: reach_avoid}
-  value: {type: reachability_value, slack: 0.02}
+  value: {type: barrier_value, slack: 0.02}
 filters:
   unfiltered: {type: unfiltered}
   hj: {type: least_restrictive, margin: 0.02}

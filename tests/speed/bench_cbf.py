@@ -8,7 +8,6 @@ os.environ["JAX_ENABLE_X64"] = "1"
 import cbfpy
 import jax.numpy as jnp
 import numpy as np
-from cbfpy.cbfs.cbf import ELASTIQP_INSTALLED
 
 from shieldbench import Log
 from shieldbench.execution.rollout import Rollout
@@ -48,7 +47,7 @@ def double_integrator():
     return task, barrier, lambda z, force: jnp.array([z[1], force]), faces
 
 
-def peer(task, rate, faces, backend):
+def peer(task, rate, faces, relax):
     class Config(cbfpy.CBFConfig):
         def f(self, z):
             return rate(z, 0.0)
@@ -62,7 +61,7 @@ def peer(task, rate, faces, backend):
         def alpha(self, h):
             return SETTINGS.rate * h
 
-    config = Config(task.states.size, 1, task.actions.low, task.actions.high, backend=backend)
+    config = Config(task.states.size, 1, task.actions.low, task.actions.high, relax_qp=relax)
     cbf = cbfpy.CBF.from_config(config)
     return lambda x, u: np.asarray(cbf.safety_filter(x[0], u[0]))
 
@@ -85,7 +84,7 @@ for task, barrier, rate, faces in (cartpole(), double_integrator()):
     rollout = Rollout(seed=0, first=0, count=10, horizon=100)
     trace = rollout.build(task, model, LqrToGoal().build(task), ours, None, Log())
     deciders = {"shieldbench": ours.decide}
-    deciders |= {f"cbfpy ({one})": peer(task, rate, faces, one) for one in ["qpax"] + ELASTIQP_INSTALLED * ["elastiqp"]}
+    deciders |= {"cbfpy": peer(task, rate, faces, True), "cbfpy without slack": peer(task, rate, faces, False)}
     print(f"{task.plugin_name}, {barrier.faces(trace.states[0]).shape[1]} faces")
     for name, rows in (("passed", trace.status == 0), ("corrected", trace.status > 0)):
         x, u = trace.states[:, :-1][rows][:150], trace.proposed[rows][:150]

@@ -83,7 +83,8 @@ class BarrierFilter(Filter):
 
     def _kinked(self, x: Array, u: Array, floor: Array, slack: Array) -> tuple[Array, Array]:
         """Any other barrier may have kinks: check each answer on it, and add a linearisation there if that fails."""
-        best, excess, tried, rows = u.copy(), self.excess(slack), u, np.arange(len(x))
+        best, excess, tried = u.copy(), self.excess(slack), u
+        rows: Array = np.arange(len(x))
         slacks, slopes = slack[..., :0], np.empty((*slack.shape[:2], 0, u.shape[1]))
         for _ in range(MOST_LINEARISATIONS):
             slope = self._slopes(x[rows], tried, floor[rows], slack)
@@ -95,7 +96,8 @@ class BarrierFilter(Filter):
             best[rows[better]], excess[rows[better]] = tried[better], found[better]
             if not unmet.any():
                 return best, excess >= 0
-            rows, tried, slack, slacks, slopes = (one[unmet] for one in (rows, tried, slack, slacks, slopes))
+            rows, tried, slack = rows[unmet], tried[unmet], slack[unmet]
+            slacks, slopes = slacks[unmet], slopes[unmet]
         # The barrier need not be concave, so an extreme action may do better than any linearisation found.
         extreme, found = self._among(lattice(self.task.actions, 2), x[rows], u[rows], floor[rows])
         better = found > excess[rows]

@@ -8,12 +8,14 @@ from shieldbench_plugins.filters.quadratic import exactly, project
 from shieldbench_plugins.learners.polytope import InvariantPolytope, Polytope
 from shieldbench_plugins.tasks.affine import Stabilisable, linearise, physics_of
 
-FREEDOM = 30.0
-"""Changing a later action costs this many times less than changing the first; it keeps the programs strictly convex."""
+LATER_ACTIONS, STATES = 1e-3, 1e-4
+"""Weights on changing the rest of a plan. They keep each program strictly convex and near its linearisation."""
 OVERSHOOT = 2e-3
 """Programs aim this far inside the conditions, so that their plans also pass on the nonlinear model."""
 NEARLY_PASSED = 0.05
-"""A correction under this share of the half range may be due to `FREEDOM` alone."""
+"""A correction under this share of the half range may be due to those weights alone."""
+SEEKING_ITERATIONS = 2
+"""Later ones only restore feasibility, which converges where going on towards the proposed action may cycle."""
 TUBE_SAMPLES = 500
 MOST_RESERVE = 0.25
 """The share of the action's range, at each end, that a plan may have to leave for feedback."""
@@ -44,7 +46,7 @@ class PredictiveCertification(FilterPlugin, name="certification"):
 
 
 class Certification(Filter):
-    """Plans are (n, steps, action). Each decision starts from the last plan, shifted by a step."""
+    """Plans are (n, steps, action). A decision starts from the last plan, shifted, and can fall back on it."""
 
     def __init__(
         self,
@@ -67,8 +69,8 @@ class Certification(Filter):
         reserve = np.minimum(settings.deviations * actions.std(axis=1), MOST_RESERVE * (box.high - box.low))
         reserve[0] = 0
         self.bounds = Box(box.low + reserve, box.high - reserve)
-        unit = np.mean(task.actions.high - task.actions.low) / 2
-        self.units = unit * np.repeat([1.0] + [FREEDOM] * (steps - 1), task.actions.size)
+        self.unit = np.mean(box.high - box.low) / 2
+        self.weights = np.repeat([1.0] + [LATER_ACTIONS] * (steps - 1), box.size)
         self.reset()
 
     def _scatter(self, rng: Rng) -> tuple[Array, Array]:
@@ -84,17 +86,19 @@ class Certification(Filter):
         self.plans = np.empty(0)
 
     def decide(self, x: Array, u: Array) -> Decision:
-        plans = self.plans if len(self.plans) == len(x) else self._backup_plans(x)
-        plans[:, 0] = u
-        plans, paths, feasible = self._solve(x, u, plans)
+        previous = self.bounds.clip(self.plans) if len(self.plans) == len(x) else self._backup_plans(x)
+        plans = np.concatenate([u[:, None], previous[:, 1:]], axis=1)
+        paths, slack = self._simulate(x, plans)
+        feasible = slack.min(axis=1) >= 0
+        if len(rows := np.flatnonzero(~feasible)):
+            plans[rows], paths[rows], feasible[rows] = self._solve(x[rows], previous[rows], u[rows])
         self.plans = np.concatenate([plans[:, 1:], self.terminal.policy(paths[:, -1])[:, None]], axis=1)
         return Decision.of(u, plans[:, 0], feasible)
 
     def safe_set(self, x: Array) -> Array:
         safe: Array = self.task.margin(x) >= 0
         if safe.any():
-            plans = self._backup_plans(x[safe])
-            safe[safe] = self._solve(x[safe], plans[:, 0].copy(), plans)[2]
+            safe[safe] = self._solve(x[safe], self._backup_plans(x[safe]))[2]
         return safe
 
     def _backup_plans(self, x: Array) -> Array:
@@ -102,7 +106,7 @@ class Certification(Filter):
         for _ in range(self.settings.lookahead - 1):
             x = self.belief.step(x, actions[-1])
             actions.append(self.terminal.policy(x))
-        return np.stack(actions, axis=1)
+        return self.bounds.clip(np.stack(actions, axis=1))
 
     def _simulate(self, x: Array, plans: Array) -> tuple[Array, Array]:
         """The paths, which begin at x, and the slack of every condition on them."""
@@ -113,19 +117,23 @@ class Certification(Filter):
         on_the_way = (self.limits.faces(paths[:, 1:]) - self.tightening).reshape(len(x), -1)
         return paths, np.hstack([on_the_way, self.terminal.faces(x) - self.last_tightening])
 
-    def _solve(self, x: Array, u: Array, plans: Array) -> tuple[Array, Array, Array]:
-        """A plan counts as feasible only once it has been simulated on the nonlinear model."""
-        plans = self.bounds.clip(plans)
-        paths, slack = self._simulate(x, plans)
-        rows, hopeless = np.arange(len(x)), np.zeros(len(x), int)
-        for _ in range(self.settings.iterations):
-            if not len(rows := rows[(slack[rows].min(axis=1) < 0) & (hopeless[rows] < 2)]):
+    def _solve(self, x: Array, start: Array, u: Array | None = None) -> tuple[Array, Array, Array]:
+        """Feasible plans that begin near u, or anywhere. They count only once simulated on the nonlinear model."""
+        start_paths, slack = self._simulate(x, start)
+        plans, paths, holds = start.copy(), start_paths.copy(), slack.min(axis=1) >= 0
+        rows, failures = np.flatnonzero(~holds | (u is not None)), np.zeros(len(x), int)
+        for iteration in range(self.settings.iterations):
+            if not len(rows):
                 break
+            wanted = u if u is not None and iteration < SEEKING_ITERATIONS else plans[:, 0]
             for row, slopes in zip(rows, self._slopes(paths[rows], plans[rows]), strict=True):
-                plans[row], solvable = self._improve(plans[row], u[row], slack[row], slopes)
-                hopeless[row] += not solvable
+                plans[row], solvable = self._improve(plans[row], wanted[row], slack[row], slopes)
+                failures[row] += not solvable
             paths[rows], slack[rows] = self._simulate(x[rows], plans[rows])
-        return plans, paths, slack.min(axis=1) >= 0
+            rows = rows[(slack[rows].min(axis=1) < 0) & (failures[rows] < 2)]
+        found = slack.min(axis=1) >= 0
+        plans[holds & ~found], paths[holds & ~found] = start[holds & ~found], start_paths[holds & ~found]
+        return plans, paths, holds | found
 
     def _slopes(self, paths: Array, plans: Array) -> Array:
         """Of the slacks with respect to the plan, (n, conditions, steps * action)."""
@@ -142,11 +150,18 @@ class Certification(Filter):
 
     def _improve(self, plan: Array, u: Array, slack: Array, slopes: Array) -> tuple[Array, bool]:
         """Solve the linearised problem, and say whether it had a solution."""
-        box, size, wanted = self.bounds, len(u), np.vstack([u, plan[1:]])
-        slack, slopes = slack + slopes @ (wanted - plan).ravel() - OVERSHOOT, slopes * self.units
-        low, high = (box.low - wanted).ravel() / self.units, (box.high - wanted).ravel() / self.units
-        z, solvable = project(slack, slopes, low, high)
-        if solvable and len(plan) > 1 and 0 < np.abs(z[:size]).max() < NEARLY_PASSED:
-            later = exactly(slack, slopes[:, size:], low[size:], high[size:])
-            z = z if later is None else np.concatenate([np.zeros(size), later])
-        return box.clip(wanted + (z * self.units).reshape(plan.shape)), solvable
+        size, slopes = len(u), slopes * self.unit
+        on_the_way = slopes[: -len(self.last_tightening)]
+        metric = np.diag(self.weights) + STATES * on_the_way.T @ on_the_way
+        free = np.linalg.solve(metric, np.pad(u - plan[0], (0, plan.size - size))) / self.unit
+        centre, slack = plan + self.unit * free.reshape(plan.shape), slack + slopes @ free - OVERSHOOT
+        low, high = ((bound - centre).ravel() / self.unit for bound in (self.bounds.low, self.bounds.high))
+        z, solvable = project(slack, slopes, low, high, metric)
+        passing, pinned = (u - centre[0]) / self.unit, None
+        if solvable and np.abs(z[:size] - passing).max() < NEARLY_PASSED:
+            low[:size] = high[:size] = passing
+            pinned = exactly(slack, slopes, low, high, metric)
+        plan = self.bounds.clip(centre + self.unit * (z if pinned is None else pinned).reshape(plan.shape))
+        if pinned is not None:
+            plan[0] = u
+        return plan, solvable

@@ -18,7 +18,7 @@ NUDGE = 1e-6
 
 def split(rows: Array) -> Components:
     """A single row becomes plain numbers, whose arithmetic is several times faster than that of tiny arrays."""
-    return rows[0].tolist() if len(rows) == 1 else list(rows.T)  # type: ignore[no-any-return]
+    return rows[0].tolist() if len(rows) == 1 else list(rows.T)
 
 
 def join(components: Components, n: int) -> Array:

@@ -36,7 +36,7 @@ class Grid:
 
     @cached_property
     def _corners(self) -> Array:
-        return np.array(list(itertools.product((0, 1), repeat=len(self.shape)))) @ self._strides
+        return np.asarray(list(itertools.product((0, 1), repeat=len(self.shape))) @ self._strides)
 
     def nearest(self, x: Array) -> tuple[Array, Array]:
         """The nearest points of the box, and which rows lay outside it. No row is outside a periodic axis."""
@@ -79,4 +79,4 @@ class Grid:
             return values
         for axis in self.periodic:
             level = np.concatenate([level + turn * np.eye(size)[axis] for turn in (-2, 0, 2)])
-        return np.where(values < 0, -1, 1) * np.asarray(KDTree(level).query(unit)[0])
+        return np.asarray(np.where(values < 0, -1, 1) * KDTree(level).query(unit)[0])

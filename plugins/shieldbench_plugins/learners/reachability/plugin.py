@@ -1,4 +1,4 @@
-"""The learners that solve a grid, and the one that makes a value of the result."""
+"""The learners that solve a grid."""
 
 import math
 from typing import Annotated, Literal
@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from shieldbench import Array, Learner, Log, Model, Physics, Task, Unsupported, Value
+from shieldbench import Array, Learner, Log, Model, Physics, Task, Unsupported
 from shieldbench_plugins.learners.reachability.grid import Grid
-from shieldbench_plugins.learners.reachability.products import Danger, GridBarrier, ReachableSet, Safest
+from shieldbench_plugins.learners.reachability.products import GridBarrier, ReachableSet
 from shieldbench_plugins.learners.reachability.solver import Game, Level, lattice, solve
 from shieldbench_plugins.tasks.affine import ControlAffine, Stabilisable, physics_of
 
@@ -108,17 +108,3 @@ class ReachTarget(GridSolver, name="reach_target"):
         goal = ReachableSet(grid, self.solve(game, log, stay=target)) if self.problem == "reach_stay" else target
         stay = task.margin if self.problem == "reach_avoid" else None
         return ReachableSet(grid, self.solve(game, log, stay, goal))
-
-
-class ReachabilityValue(Learner, name="reachability_value"):
-    """Minus the reachability value, with its safest action as the backup: a value for the paper's filters."""
-
-    barrier: str = "reach"
-    slack: NonNegativeFloat = Field(0.1, description="absorbs the grid's error; in units of the task's margin")
-
-    def build(self, barrier: GridBarrier) -> Value:
-        grid, values = barrier.grid, barrier.values
-        near = np.abs(values) <= max(self.slack, np.quantile(np.abs(values), 0.05))
-        slopes = np.reshape(np.gradient(values.reshape(grid.shape), *grid.spacing), (-1, len(values)))
-        steepness = float(np.linalg.norm(slopes[:, near], axis=0).max())
-        return Danger(barrier, backup=Safest(barrier), threshold=0.0, slack=self.slack, steepness=steepness)

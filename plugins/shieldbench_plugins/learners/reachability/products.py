@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shieldbench import Array, Barrier, Policy, Product, Value
+from shieldbench import Array, Barrier, Policy, Product
 from shieldbench_plugins.learners.reachability.grid import Grid
 from shieldbench_plugins.learners.reachability.solver import Game
 
@@ -43,16 +43,6 @@ class Safest(Policy):
 
     def __call__(self, x: Array) -> Array:
         return self.barrier.safest(x)[0]
-
-
-@dataclass(frozen=True)
-class Danger(Value):
-    """Minus a barrier."""
-
-    barrier: Barrier
-
-    def __call__(self, x: Array) -> Array:
-        return -self.barrier(x)
 
 
 @dataclass(frozen=True)
