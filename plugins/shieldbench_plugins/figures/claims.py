@@ -44,16 +44,18 @@ class Claims(Chart, name="claims"):
             "claim. A claim covers neither infeasible decisions nor those made outside its set, so their "
             "shares stand apart.",
         )
-        if (measured := audited[audited["delta_measured"].notna() & (audited["delta_claimed"] > 0)]).empty:
+        if (measured := audited[audited["delta_measured"].notna()]).empty:
             return
         axes = page.figure(
             "Claimed against measured",
             "A claim holds if its 95% interval lies under the diagonal, and is refuted if it lies above. Where no "
-            "transition left the set, a hollow mark stands at the upper bound.",
+            "transition left the set, a hollow mark stands at the upper bound. A claim too small for the axis, such "
+            "as zero, stands at its left end.",
             (7, 4.5),
         ).add_subplot(xscale="log", yscale="log", xlabel="claimed delta", ylabel="measured delta")
-        shown = measured[["delta_claimed", "delta_measured_lower", "delta_measured_upper"]]
+        shown = measured[["delta_measured_lower", "delta_measured_upper"]]
         bottom = shown[shown > 0].min().min() / 3
+        measured = measured.assign(delta_claimed=measured["delta_claimed"].clip(lower=bottom))
         for index, (label, rows) in enumerate(measured.groupby("label", sort=False)):
             claimed, upper, seen = rows["delta_claimed"], rows["delta_measured_upper"], rows["delta_measured"] > 0
             colour, marker = f"C{index % 10}", MARKERS[index % len(MARKERS)]
@@ -63,7 +65,7 @@ class Claims(Chart, name="claims"):
         ends = np.array([measured["delta_claimed"].min() / 4, measured["delta_claimed"].max() * 4])
         axes.fill_between(ends, ends, 10, color="#f9e0de", zorder=0, label="refuted")
         axes.set(xlim=ends, ylim=(bottom, 2))
-        for axis in (axes.xaxis, axes.yaxis):  # the default labels are mathematical text, which reports turn off
+        for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter("{x:g}")
             axis.set_minor_formatter("")
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
