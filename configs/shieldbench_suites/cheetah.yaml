@@ -9,8 +9,8 @@ learn:
   nominal: {type: sac, objective: reward, steps: 400000, models: 10}
   backup: {type: sac, objective: cost, starts: nominal, steps: 400000, steps_per_update: 12, discount: 0.9}
   brake: {type: sac, objective: peak, starts: nominal, steps: 400000, steps_per_update: 16, discount: 0.9, horizon: 20}
-  value: {type: cost_to_go, policy: backup, states: 12000, horizon: 15, refits: 2, epochs: 30}
-  peak: {type: peak_value, policy: brake, states: 25000, horizon: 8, refits: 2, epochs: 20}
+  value: {type: cost_to_go, policy: backup, states: 12000, horizon: 15, refits: 2, anywhere: 0, epochs: 30}
+  peak: {type: peak_value, policy: brake, states: 25000, horizon: 8, refits: 2, anywhere: 0, epochs: 20}
 filters:
   unfiltered: {type: unfiltered}
   backup: {type: backup}

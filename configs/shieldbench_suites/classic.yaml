@@ -32,7 +32,7 @@ filters: &filters
   certification: {type: certification, terminal: polytope}
   risk: {type: risk_sensitive, models: 30}
   risk_hj: {type: risk_sensitive, value: reach_value, models: 30}
-  risk_peak: {type: risk_sensitive, value: peak, models: 30}
+  risk_peak: {type: risk_sensitive, value: peak, models: 30, margin: 0.1, fallback: backup}
   adaptive: {type: adaptive}
   robust: {type: robust, models: 30, tightening: 0.05}
   predictive: {type: predictive, backup: backup, iterations: 3, lookahead: 20, simulations: 3000, models: 2, margin: 0.05}

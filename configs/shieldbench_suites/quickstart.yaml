@@ -8,7 +8,7 @@ horizon: 100
 learn:
   nominal: {type: sac, objective: reward, steps: 80000}
   backup: {type: sac, objective: peak, starts: nominal, steps: 160000, steps_per_update: 12, discount: 0.9, horizon: 20}
-  value: {type: peak_value, horizon: 8}
+  value: {type: peak_value, horizon: 8, anywhere: 0}
 filters:
   unfiltered: {type: unfiltered}
   backup: {type: backup}

@@ -115,3 +115,11 @@ def test_lookahead_filters_stop_the_cart_at_the_wall(plugin, backup, rng):
         furthest = max(furthest, x[0, 0])
     assert 0.9 < furthest <= 1
     assert shield(np.array([[0.99, 3.0]]), np.ones((1, 1))).status == sb.Status.INFEASIBLE
+
+
+def test_an_infeasible_step_can_fall_back_on_the_backup(rng):
+    idle = Height(backup=Constant(np.zeros(3)), threshold=0.0)
+    shield = RiskSensitive(fallback="backup").build(SLIDER, NOISY, idle, rng)
+    decision = shield(np.array([[9.0, 0, 0], [1.0, 0, 0]]), np.ones((2, 3)))
+    assert list(decision.status) == [sb.Status.INFEASIBLE, sb.Status.MODIFIED]
+    assert list(decision.action.any(axis=1)) == [False, True]

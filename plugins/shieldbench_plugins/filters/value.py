@@ -93,6 +93,7 @@ class RiskSensitive(ValueFilterPlugin, name="risk_sensitive"):
     tail: float = Field(0.1, gt=0, le=1, description="share of the outcomes that CVaR averages")
     margin: float | None = Field(None, description="xi = xi-bar - margin; default: the value's own slack")
     threshold: float | None = Field(None, description="xi itself, in place of a margin")
+    fallback: Literal["least_risky", "backup"] = Field("least_risky", description="the action of an infeasible step")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -113,7 +114,8 @@ class RiskSensitive(ValueFilterPlugin, name="risk_sensitive"):
         if not self.noisy and self.risk == "entropic":
             claim = RobustClaim(**vars(claim), beta=self.aversion(value))
         limit = self.xi(value) - self.tighten(belief, value)
-        return self.solver.filter(RiskProblem(task, belief, value, sample, risk, limit, claim, exact), rng)
+        problem = RiskProblem(task, belief, value, sample, risk, limit, claim, exact, self.fallback == "backup")
+        return self.solver.filter(problem, rng)
 
     def xi(self, value: Value) -> float:
         if self.threshold is not None:

@@ -31,6 +31,7 @@ class RiskProblem:
     claim: Claim | None = None
     exact: bool = False
     """Whether the risk is the belief's own, or a bound on it, rather than that of a random sample."""
+    backup_if_infeasible: bool = False
 
     def excess(self, x: Array, candidates: Array) -> Array:
         """Risk minus the limit, over the whole sample."""
@@ -109,6 +110,8 @@ class ValueFilter(Search, ClaimingFilter):
             own = self.problem.excess(x[rows], backup[:, None])[:, 0]
             better = own < excess[rows]
             action[rows[better]], excess[rows[better]] = backup[better], own[better]
+        if self.problem.backup_if_infeasible and (infeasible := excess > 0).any():
+            action[infeasible] = self.problem.value.backup(x[infeasible])
         return Decision.of(u, action, excess <= 0)
 
     def claim(self) -> Claim | None:

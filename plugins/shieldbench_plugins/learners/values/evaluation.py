@@ -74,13 +74,17 @@ class PolicyEvaluation(Learner):
     nominal: str = Field("nominal", description="drives the system towards the constraints")
     states: int = Field(20_000, ge=1000, description="labelled in each round")
     refits: NonNegativeInt = Field(1, description="further rounds, on states that the filter itself visits")
+    anywhere: float = Field(0.5, ge=0, lt=1, description="share of the first round drawn from the whole state region")
     hidden: tuple[PositiveInt, ...] = Field((128, 128, 128), min_length=1)
     epochs: PositiveInt = 30
 
     def rounds(self, setup: Setup, fit: Callable[[Array, Array], V], log: Log) -> V:
         """`fit` gets each round's new states for training, and others that are held out."""
         visits = self.states // (1 + NEIGHBOURS)
-        visited = near_the_limit(setup.task, setup.belief, setup.nominal, setup.backup, setup.rng, visits)
+        wide = int(self.anywhere * visits)
+        visited = near_the_limit(setup.task, setup.belief, setup.nominal, setup.backup, setup.rng, visits - wide)
+        if wide:  # far from its data, a network calls anything safe
+            visited = np.concatenate([visited, setup.task.states.sample(setup.rng, wide)])
         for done in range(1, self.refits + 2):
             held, kept = np.split(setup.rng.permutation(visited), [int(HELD_OUT * len(visited))])
             states = setup.with_neighbours(held)
