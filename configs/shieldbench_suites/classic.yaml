@@ -18,7 +18,11 @@ learn: &learn
   value: {type: barrier_value, barrier: polytope, slack: 0.02}
   reach_value: {type: barrier_value, barrier: reach, slack: 0.03}
   peak: {type: peak_value, states: 10000, hidden: [64, 64], horizon: 80, refits: 1}
-  critic: {type: discounted_critic}
+  fisac: {type: discounted_critic}
+  critic: {type: calibrate_critic, critic: fisac}
+  chance: {type: risk_critic, tolerance: 0.01}
+  recovery: {type: recovery_policy, critic: chance}
+  tolerated: {type: calibrate_critic, critic: chance, recovery: recovery}
 
 # Margins were chosen under the correct belief, on seed 100: the fewest violations, then the most reward.
 filters: &filters
@@ -38,6 +42,7 @@ filters: &filters
   predictive: {type: predictive, backup: backup, iterations: 3, lookahead: 20, simulations: 3000, models: 2, margin: 0.05}
   shielding: {type: shielding, lookahead: 20, models: 10, margin: 0.05}
   critic: {type: critic_shield}
+  recovery_rl: {type: critic_shield, critic: tolerated, recovery: recovery}
 
 probes:
   referee: {type: referee, reference: truth, points: 1000, resolution: 12}
@@ -60,7 +65,6 @@ scenarios:
       robust: {value: reach_value, margin: 0.02, tightening: 0.01}
       predictive: {lookahead: 10, simulations: 2000, models: 4, margin: 0.82}
       shielding: {margin: 0.78}
-      critic: {threshold: 0.7}
   pendulum-wrong:
     <<: *pendulum
     belief: {type: noise, std: [0, 0.02], base: {type: parameters, mass: {std: 0.03}}}
@@ -92,7 +96,6 @@ scenarios:
       cbf: {margin: 0.1}
       predictive: {lookahead: 25, simulations: 5000, models: 4, margin: 0.15}
       shielding: {lookahead: 40, margin: 0.1}
-      critic: {threshold: 0.05}
   quadrotor-wrong:
     <<: *quadrotor
     belief: {type: noise, std: [0, 0.005, 0, 0.005, 0, 0.02], base: {type: parameters, mass: {std: 0.0005}}}

@@ -6,8 +6,11 @@ import pytest
 import shieldbench
 from shieldbench import Box, Log, Task, Unsupported
 from shieldbench_plugins.learners.critics.binary import BinaryCritic
-from shieldbench_plugins.learners.critics.discounted import DiscountedCritic
+from shieldbench_plugins.learners.critics.calibration import CalibrateCritic
+from shieldbench_plugins.learners.critics.discounted import DiscountedCritic, MarginCritic
+from shieldbench_plugins.learners.critics.experience import Experience, Replay
 from shieldbench_plugins.learners.critics.recovery import RecoveryPolicy, RiskCritic
+from shieldbench_plugins.learners.critics.scores import Safest, Scores
 from shieldbench_plugins.learners.regulators import Constant
 from shieldbench_plugins.tasks.pendulum import Pendulum
 from shieldbench_plugins.uncertainty.parameters import Exact
@@ -55,6 +58,35 @@ def test_discounted_critic_learns_the_worst_margin_to_come(discrete, rng):
     worst = 1 - np.maximum(np.abs(x[:, 0]), following)
     assert np.abs(critic(x, u) - worst)[held].mean() < 0.06
     assert (critic(x, u)[lost] < critic.threshold).all()
+    # Every small action loses no margin here, but the safest one wins some back.
+    assert (Safest(critic.scores)(np.array([[0.25], [-0.25]]))[:, 0] * [-1, 1] > 0.2).all()
+
+
+class Hopeful(MarginCritic):
+    """The next margin on the ridge, which is under 1/2 exactly where it is lost."""
+
+    def __call__(self, x, u):
+        return 1 - np.abs(1.5 * x + u)[:, 0]
+
+
+def test_calibration_finds_the_lowest_threshold_that_holds_or_says_that_none_does(rng):
+    task, log = Ridge(), Log()
+    scores = Scores.random(task, (4,), rng)
+    scores.network.weights[:], scores.network.layers[-1][1][..., 1] = 0, 1  # its safest action is zero
+    needs = Hopeful(scores, 0.0), Constant(action=(0.25,)).build(task)
+    calibrated = CalibrateCritic(horizon=50).build(task, Exact().build(task), *needs, None, rng, log)
+    assert 0.5 <= calibrated.threshold < 0.58 and log.facts["failure_rate_on_belief"] == 0
+    CalibrateCritic(horizon=50).build(task, Exact().build(task), *needs, needs[1], rng, log)
+    assert log.facts["failure_rate_on_belief"] == 1
+
+
+def test_a_full_replay_keeps_the_known_and_the_newest_and_still_counts_all(rng):
+    scores = Scores.random(Ridge(), (4,), rng)
+    known, *rounds = (Experience.of(scores, *np.full((3, 10, 1), x)) for x in (0.0, 2.0, 3.0, 4.0))
+    replay = Replay(25, rng, known)
+    *_, kept = map(replay.add, rounds)
+    assert kept.x_next[:10].max() == 0 and kept.x_next[15:, 0].tolist() == [4] * 10
+    assert (replay.steps, replay.violations) == (40, 30)
 
 
 def test_risk_critic_learns_the_discounted_chance_of_failing_and_a_recovery(rng):

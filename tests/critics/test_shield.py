@@ -58,3 +58,8 @@ def test_two_action_axes_come_close_to_the_projection_on_a_disc(rng):
 def test_two_replacements_are_refused():
     with pytest.raises(ValueError, match="either"):
         CriticShield(replacement="random", recovery="recovery")
+
+
+def test_an_allowed_action_between_the_lattice_points_is_feasible(rng):
+    decision = shield(Pendulum(), rng, lambda x, u: 0.01 - np.abs(u[:, 0] - 1.0625))(X[0], [2.0])
+    assert decision.action == pytest.approx([1.0625], abs=0.01) and decision.status == Status.MODIFIED

@@ -18,13 +18,14 @@ class Fitter:
         if isinstance(scores, ActorCritic):
             self.actor_adam = adam(shared_parameter(scores.actor), 0.0)
 
-    def descend(self, inputs: Array, outputs: Array, slope_of: Callable[[Array], Array], rate: float) -> None:
-        """One step, given the loss's slope as a function of the pairs' scores."""
-        network, chosen = self.scores.network, (0, np.arange(len(inputs)), outputs)
+    def descend(self, inputs: Array, columns: Array, slope_of: Callable[[Array], Array], rate: float) -> None:
+        """One step, given the loss's slope as a function of the pairs' scores, (n, parts)."""
+        network, chosen = self.scores.network, (np.arange(len(inputs)), columns)
         activations = network.forward(inputs)
-        slope = np.zeros_like(activations[-1])
-        slope[chosen] = slope_of(activations[-1][chosen]) / len(inputs)
-        network.backward(activations, slope)
+        table = activations[-1].reshape(len(inputs), -1, self.scores.parts)
+        slope = np.zeros_like(table)
+        slope[chosen] = slope_of(table[chosen]) / len(inputs)
+        network.backward(activations, slope.reshape(activations[-1].shape))
         self.adam.param_groups[0]["lr"] = rate
         self.adam.step()
 
@@ -36,7 +37,7 @@ class Fitter:
         activations = actor.forward(seen)
         action = np.tanh(activations[-1][0])
         inputs, *layers = critic.forward(np.hstack([seen, action]))
-        slope = critic.input_slope([inputs, *(layer[0] for layer in layers)], np.ones((len(seen), 1), np.float32), 0)
+        slope = critic.input_slope([inputs, *(layer[0] for layer in layers)], np.ones_like(layers[-1][0]), 0)
         descent = SATURATION_PENALTY * activations[-1] - slope[:, seen.shape[1] :] * (1 - action**2)
         actor.backward(activations, descent / len(seen))
         self.actor_adam.param_groups[0]["lr"] = rate

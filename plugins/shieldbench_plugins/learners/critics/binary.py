@@ -12,8 +12,8 @@ from shieldbench import Array, Log, Model, Policy, Rng, Task, Unsupported
 from shieldbench_plugins.learners.critics.experience import (
     CriticLearner,
     Experience,
+    Replay,
     fails,
-    record_round,
     run_episodes,
     uniform_safe,
 )
@@ -37,6 +37,7 @@ class BinaryCritic(CriticLearner, name="binary_critic"):
 
     backup: str = Field("backup", description="a policy whose episodes from the task's starts are the safe data")
     hidden: tuple[PositiveInt, ...] = Field((32, 32), min_length=1)
+    memory: PositiveInt = Field(100_000, description="transitions kept; each pass relabels them all")
     safe_episodes: PositiveInt = 20
     safe_horizon: PositiveInt = 50
     caution: NonNegativeFloat = Field(2.0, description="log-odds that a next state needs for its pair to be safe")
@@ -56,22 +57,24 @@ class BinaryCritic(CriticLearner, name="binary_critic"):
 
         critic = Verdicts(scores := Scores.random(task, self.hidden, rng), 0.0)
         scores.network.layers[-1][1][:] = PRESUMED_SAFE
-        data = self.known_safe(scores, belief, backup, rng)
-        fitter, starts, explore = Fitter(scores), data.x_next, partial(uniform_safe, critic, rng=rng)
+        known = self.known_safe(scores, belief, backup, rng)
+        fitter, replay = Fitter(scores), Replay(self.memory, rng, known)
+        starts, explore = known.x_next, partial(uniform_safe, critic, rng=rng)
         for past in range(self.rounds):
             steps = run_episodes(task, belief, explore, rng.choice(starts, self.episodes), self.horizon, rng)
-            data += Experience.of(scores, *steps[:3])
+            data = replay.add(Experience.of(scores, *steps))
             rate = self.learning_rate * min(1, 2 * (1 - past / self.rounds))
-            inconsistent = self.fit(fitter, data, len(starts), rate, rng)
-            record_round(log, data, (past + 1) / self.rounds, inconsistent=inconsistent)
+            inconsistent = self.fit(fitter, data, len(known), rate, rng)
+            replay.record(log, inconsistent=inconsistent)
+            log.progress((past + 1) / self.rounds)
         log.note(inconsistent=inconsistent)
         return critic
 
     def known_safe(self, scores: Scores, belief: Model, backup: Policy, rng: Rng) -> Experience:
         task = scores.task
         starts = task.start(rng, self.safe_episodes)
-        x, u, x_next, episodes = run_episodes(task, belief, backup, starts, self.safe_horizon, rng)
-        if failed := len(episodes[fails(task, x_next)]):
+        x, u, x_next = run_episodes(task, belief, backup, starts, self.safe_horizon, rng)
+        if failed := fails(task, x_next).sum():
             raise ValueError(f"the policy '{self.backup}' failed in {failed} of {len(starts)} episodes of safe data")
         return Experience.of(scores, x, u, x_next)
 
@@ -79,8 +82,8 @@ class BinaryCritic(CriticLearner, name="binary_critic"):
         """Relabel and train until no allowed pair leads to a failure or a dead end. Returns how many still do."""
         scores = fitter.scores
         for done in range(self.passes + 1):
-            own = scores.network(data.inputs)[0, np.arange(len(data)), data.outputs]
-            following = np.where(data.failed, -np.inf, scores.best(data.seen_next))
+            own = scores.table(data.inputs)[np.arange(len(data)), data.columns, 0]
+            following = np.where(data.failed, -np.inf, scores.best(data.seen_next)[:, 0])
             inconsistent = int(((own >= 0) & (following < 0)).sum())
             if done == self.passes or (done and not inconsistent):
                 break
@@ -90,8 +93,8 @@ class BinaryCritic(CriticLearner, name="binary_critic"):
             chances = np.abs(sigmoid(own) - safe) + 0.01
             chances /= chances.sum()
             for rows in rng.choice(len(data), (UPDATES_PER_PASS, BATCH), p=chances):
-                slope = partial(_cross_entropy_slope, safe[rows], 1 / (chances[rows] * len(data)))
-                fitter.descend(data.inputs[rows], data.outputs[rows], slope, rate)
+                slope = partial(_cross_entropy_slope, safe[rows, None], 1 / (chances[rows, None] * len(data)))
+                fitter.descend(data.inputs[rows], data.columns[rows], slope, rate)
         return inconsistent
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 from pydantic import Field, PositiveInt
@@ -12,7 +12,6 @@ from shieldbench_plugins.learners.critics.scores import NetworkCritic, Safest, S
 from shieldbench_plugins.learners.visits import jitter
 
 PROPOSALS = 6
-Starts = Literal["task", "anywhere"]
 
 
 @dataclass(frozen=True)
@@ -20,7 +19,7 @@ class Experience:
     """Transitions, in the form in which the network takes them."""
 
     inputs: Array
-    outputs: Array
+    columns: Array
     margin: Array
     x_next: Array
     seen_next: Array
@@ -29,9 +28,9 @@ class Experience:
 
     @classmethod
     def of(cls, scores: Scores, x: Array, u: Array, x_next: Array) -> Self:
-        task, (inputs, outputs) = scores.task, scores.locate(scores.see(x), u)
+        task, (inputs, columns) = scores.task, scores.locate(scores.see(x), u)
         return cls(
-            inputs, outputs, task.margin(x), x_next, scores.see(x_next), task.margin(x_next), fails(task, x_next)
+            inputs, columns, task.margin(x), x_next, scores.see(x_next), task.margin(x_next), fails(task, x_next)
         )
 
     def __len__(self) -> int:
@@ -44,26 +43,49 @@ class Experience:
         return type(self)(*(np.concatenate([getattr(self, f.name), getattr(other, f.name)]) for f in fields(self)))
 
 
+class Replay:
+    """What was seen so far. The `known` transitions come first, and are never forgotten."""
+
+    def __init__(self, capacity: int, rng: Rng, known: Experience | None = None) -> None:
+        self.capacity, self.rng, self.data = capacity, rng, known
+        self.known = self.steps = len(known or ())
+        self.violations = 0
+
+    def add(self, fresh: Experience) -> Experience:
+        """Returns all that is kept."""
+        self.steps, self.violations = self.steps + len(fresh), self.violations + int(fresh.failed.sum())
+        if self.data and (surplus := len(self.data) + len(fresh) - self.capacity) > 0:
+            kept = self.known + self.rng.permutation(len(self.data) - self.known)[surplus:]
+            self.data = self.data[np.concatenate([np.arange(self.known), np.sort(kept)])]
+        self.data = self.data + fresh if self.data else fresh
+        return self.data
+
+    def record(self, log: Log, **curves: float) -> None:
+        """An episode ends at its first violation, so the violations are also the failed episodes."""
+        log.record(self.steps, training_violations=self.violations, **curves)
+        log.note(training_steps=self.steps, belief_steps=self.steps, training_violations=self.violations)
+
+
 def fails(task: Task, x: Array) -> Array:
     return np.asarray((task.margin(x) < 0) | task.crashed(x))
 
 
 def run_episodes(
     task: Task, model: Model, act: Callable[[Array], Array], x: Array, horizon: int, rng: Rng
-) -> tuple[Array, Array, Array, Array]:
-    """The states, actions and next states of all steps, and the episode that each belongs to."""
-    draws, episodes = model.draw(rng, len(x)), np.arange(len(x))
+) -> tuple[Array, Array, Array]:
+    """The states, actions and next states of all steps."""
+    draws = model.draw(rng, len(x))
     steps: list[tuple[Array, ...]] = []
     while len(steps) < horizon and len(x):
         u = act(x)
-        x_next = model.step(x, u, draws[episodes], model.noise(rng, len(x)))
+        x_next = model.step(x, u, draws, model.noise(rng, len(x)))
         if not np.isfinite(x_next).all():
             raise FloatingPointError("the dynamics returned a state that is not finite")
-        steps.append((x, u, x_next, episodes))
+        steps.append((x, u, x_next))
         alive = ~fails(task, x_next)
-        x, episodes = x_next[alive], episodes[alive]
-    x, u, x_next, episodes = map(np.concatenate, zip(*steps, strict=True))
-    return x, u, x_next, episodes
+        x, draws = x_next[alive], draws[alive]
+    x, u, x_next = map(np.concatenate, zip(*steps, strict=True))
+    return x, u, x_next
 
 
 def anywhere(task: Task, rng: Rng, n: int) -> Array:
@@ -80,9 +102,9 @@ def uniform_safe(critic: NetworkCritic, x: Array, rng: Rng) -> Array:
     """
     scores, task, n = critic.scores, critic.scores.task, len(x)
     if task.choices is not None:
-        table = scores.network(scores.see(x))[0]
-        allowed = critic.judge(task.margin(x)[:, None], table) >= critic.threshold
-        picks = np.where(allowed.any(axis=1, keepdims=True), allowed + rng.random(table.shape), table)
+        table = scores.table(scores.see(x))
+        allowed = critic.judge(task.margin(x)[:, None], table[..., 0]) >= critic.threshold
+        picks = np.where(allowed.any(axis=1, keepdims=True), allowed + rng.random(allowed.shape), table.sum(axis=2))
         return np.asarray(task.choices[picks.argmax(axis=1)])
     sizes = rng.random((n * PROPOSALS, 1)) * np.tile(np.linspace(1, 0, PROPOSALS) ** 2, n)[:, None]
     proposals = jitter(task, Safest(scores)(x).repeat(PROPOSALS, 0), rng, np.minimum(2 * sizes, 1))
@@ -98,10 +120,4 @@ class CriticLearner(Learner):
     rounds: PositiveInt = 40
     episodes: PositiveInt = Field(10, description="per round")
     horizon: PositiveInt = Field(200, description="of an episode, which also ends at its first violation")
-
-
-def record_round(log: Log, data: Experience, share: float, **curves: float) -> None:
-    """An episode ends at its first violation, so the violations are also the failed episodes."""
-    log.record(len(data), training_violations=data.failed.sum(), **curves)
-    log.note(training_steps=len(data), training_violations=data.failed.sum())
-    log.progress(share)
+    memory: PositiveInt = Field(300_000, description="transitions kept; beyond it, random old ones are forgotten")

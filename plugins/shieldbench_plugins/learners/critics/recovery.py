@@ -37,9 +37,11 @@ class RiskCritic(TemporalLearner, name="risk_critic"):
 
         def slope(target: Scores, batch: Experience, done: float, scores: Array) -> Array:
             risk = sigmoid(-target(batch.seen_next, nominal.act(batch.x_next, rng.random(len(batch)))))
-            if (recovers := risk > self.tolerance).any():
+            if (recovers := risk[:, 0] > self.tolerance).any():
                 risk[recovers] = sigmoid(-target.best(batch.seen_next[recovers]))
-            return np.asarray(np.where(batch.failed, 1, self.discount * risk) - sigmoid(-scores))  # of cross-entropy
+            return np.asarray(
+                np.where(batch.failed[:, None], 1, self.discount * risk) - sigmoid(-scores)
+            )  # of cross-entropy
 
         self.train(critic.scores, belief, behave, slope, rng, log)
         return critic

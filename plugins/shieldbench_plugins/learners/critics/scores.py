@@ -12,20 +12,24 @@ from shieldbench_plugins.learners.network import Network, Scaler
 
 @dataclass(frozen=True)
 class Scores(ABC):
-    """Its methods take what `see` makes of the states."""
+    """Its methods take what `see` makes of the states.
+
+    A pair may have further `parts` after its score. They only break ties: the safest action maximises their sum.
+    """
 
     task: Task
     scaler: Scaler
     network: Network
+    parts: int
 
     @staticmethod
-    def random(task: Task, hidden: tuple[int, ...], rng: Rng) -> "Scores":
+    def random(task: Task, hidden: tuple[int, ...], rng: Rng, parts: int = 1) -> "Scores":
         scaler = Scaler.fit(task.observe(task.states.sample(rng, 1000)))
         seen, size = len(scaler.mean), task.actions.size
         if task.choices is not None:
-            return Heads(task, scaler, Network.random(rng, (seen, *hidden, len(task.choices))))
-        critic, actor = Network.random(rng, (seen + size, *hidden, 1)), Network.random(rng, (seen, *hidden, size))
-        return ActorCritic(task, scaler, critic, actor)
+            return Heads(task, scaler, Network.random(rng, (seen, *hidden, len(task.choices) * parts)), parts)
+        critic = Network.random(rng, (seen + size, *hidden, parts))
+        return ActorCritic(task, scaler, critic, parts, Network.random(rng, (seen, *hidden, size)))
 
     def see(self, x: Array) -> Array:
         return self.scaler(self.task.observe(x))
@@ -36,31 +40,37 @@ class Scores(ABC):
 
     @abstractmethod
     def locate(self, seen: Array, u: Array) -> tuple[Array, Array]:
-        """The network's inputs for each pair, and which of its outputs is the pair's score."""
+        """The network's inputs for each pair, and its column of their `table`."""
 
     @abstractmethod
     def safest(self, seen: Array) -> Array:
-        """The action with the highest score."""
+        """The action with the highest sum of parts."""
+
+    def table(self, inputs: Array) -> Array:
+        """(n, columns, parts)."""
+        return self.network(inputs).reshape(len(inputs), self.network.sizes[-1] // self.parts, self.parts)
 
     def __call__(self, seen: Array, u: Array) -> Array:
-        inputs, outputs = self.locate(seen, u)
-        return np.asarray(self.network(inputs)[0, np.arange(len(inputs)), outputs])
+        """(n, parts)."""
+        inputs, columns = self.locate(seen, u)
+        return np.asarray(self.table(inputs)[np.arange(len(inputs)), columns])
 
     def best(self, seen: Array) -> Array:
+        """The most that any action gets of each part, as far as it is known."""
         return self(seen, self.safest(seen))
 
 
 class Heads(Scores):
-    """One output per discrete action."""
+    """One column per discrete action."""
 
     def locate(self, seen: Array, u: Array) -> tuple[Array, Array]:
         return seen, ((u[:, None] - self.task.choices) ** 2).sum(axis=-1).argmin(axis=1)
 
     def safest(self, seen: Array) -> Array:
-        return np.asarray(self.task.choices)[self.network(seen)[0].argmax(axis=1)]  # type: ignore[no-any-return]
+        return np.asarray(self.task.choices)[self.table(seen).sum(axis=2).argmax(axis=1)]  # type: ignore[no-any-return]
 
     def best(self, seen: Array) -> Array:
-        return np.asarray(self.network(seen)[0].T.copy().max(axis=0))  # NumPy reduces short rows slowly
+        return np.asarray(self.table(seen).swapaxes(0, 1).copy().max(axis=0))  # NumPy reduces short rows slowly
 
 
 @dataclass(frozen=True)
@@ -89,7 +99,11 @@ class NetworkCritic(SafetyCritic):
         """The value of a pair, from its state's margin and its score. It never falls as the score rises."""
 
     def __call__(self, x: Array, u: Array) -> Array:
-        return self.judge(self.scores.task.margin(x), self.scores(self.scores.see(x), u).astype(float))
+        return self.judge(self.scores.task.margin(x), self.scores(self.scores.see(x), u)[:, 0].astype(float))
+
+    def typical(self, x: Array) -> float:
+        """The median value of the safest action."""
+        return float(np.median(self(x, Safest(self.scores)(x))))
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Literal
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -10,9 +11,8 @@ from shieldbench import Array, Log, Model, Rng
 from shieldbench_plugins.learners.critics.experience import (
     CriticLearner,
     Experience,
-    Starts,
+    Replay,
     anywhere,
-    record_round,
     run_episodes,
 )
 from shieldbench_plugins.learners.critics.scores import Scores
@@ -20,13 +20,15 @@ from shieldbench_plugins.learners.visits import jitter
 
 BATCH, ACTOR_EVERY, TAU = 256, 2, 0.05
 Slope = Callable[[Scores, Experience, float, Array], Array]
-"""From the target network, a batch, the share of the training that is done and the batch's scores."""
+"""From the target network, a batch, the share of the training that is done and the batch's scores, (n, parts)."""
 
 
 class TemporalLearner(CriticLearner):
     episodes: PositiveInt = Field(250, description="per round")
     horizon: PositiveInt = Field(30, description="of an episode, which also ends at its first violation")
-    starts: Starts = Field("anywhere", description="anywhere in the task's region, or only at the task's own starts")
+    starts: Literal["task", "anywhere"] = Field(
+        "anywhere", description="anywhere in the task's region, or only at the task's own starts"
+    )
     exploration: float = Field(0.2, ge=0, le=1, description="chance of an action that the critic has not vetted")
     updates: PositiveInt = Field(300, description="per round")
     learning_rate: PositiveFloat = Field(3e-3, description="falls to zero over the rounds")
@@ -40,7 +42,7 @@ class TemporalLearner(CriticLearner):
     ) -> None:
         from shieldbench_plugins.learners.critics._fitting import Fitter
 
-        task, fitter, target, data = scores.task, Fitter(scores), scores.copy(), None
+        task, fitter, target, replay = scores.task, Fitter(scores), scores.copy(), Replay(self.memory, rng)
 
         def act(x: Array) -> Array:
             u = behave(x)
@@ -49,15 +51,15 @@ class TemporalLearner(CriticLearner):
 
         for past in range(self.rounds):
             x = anywhere(task, rng, self.episodes) if self.starts == "anywhere" else task.start(rng, self.episodes)
-            fresh = Experience.of(scores, *run_episodes(task, belief, act, x, self.horizon, rng)[:3])
-            data = fresh if data is None else data + fresh
+            data = replay.add(Experience.of(scores, *run_episodes(task, belief, act, x, self.horizon, rng)))
             for update in range(self.updates):
                 done, batch = (past + update / self.updates) / self.rounds, data[rng.integers(len(data), size=BATCH)]
                 rate = self.learning_rate * (1 - done)
-                fitter.descend(batch.inputs, batch.outputs, partial(slope, target, batch, done), rate)
+                fitter.descend(batch.inputs, batch.columns, partial(slope, target, batch, done), rate)
                 if update % ACTOR_EVERY == 0:
                     fitter.improve_actor(batch.seen_next, rate / 2)
                     target.network.weights[:] += TAU * (scores.network.weights - target.network.weights)
+                log.progress(done)
             if not np.isfinite(scores.network.weights).all():
                 raise FloatingPointError("the critic diverged; try a lower learning_rate")
-            record_round(log, data, (past + 1) / self.rounds)
+            replay.record(log)
