@@ -12,7 +12,7 @@ learn:
   assured: {type: assured_q_learning}
   optimum: {type: linear_program, budget: 0.05}
   dissipative: &dissipative {type: descent_ascent, budget: 0.05, reference: optimum}
-  sampled: &sampled {<<: *dissipative, samples: 1000}
+  sampled: &sampled {<<: *dissipative, samples: 4000}
   plain: &plain {<<: *dissipative, rho: 0, rate: 0.005, balance: 0.3}  # larger steps only widen its orbit
 filters:
   unfiltered: {type: unfiltered}

@@ -113,9 +113,10 @@ def test_plain_descent_ascent_keeps_crossing_the_budget(rng):
 
 
 def test_descent_ascent_from_samples_nears_the_optimum(rng):
-    optimum = learn(LinearProgram())[1].facts
-    policy = learn(DescentAscent(samples=300, steps=10_000), None, rng)[0]
-    assert PROGRAM.evaluate(policy) == pytest.approx({"reward": optimum["reward"], "cost": 0.05}, abs=4e-3)
+    optimum, log = learn(LinearProgram())
+    policy = learn(DescentAscent(samples=300), None, rng)[0]
+    assert PROGRAM.evaluate(policy) == pytest.approx({"reward": log.facts["reward"], "cost": 0.05}, abs=4e-3)
+    assert np.abs(policy.weights - optimum.weights).max() < 4e-3  # the wrong one of two close routes is 2e-2 away
 
 
 def test_exact_gradients_need_transition_probabilities():

@@ -4,13 +4,8 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from shieldbench import Array, Learner, Log, Model, Rng
-from shieldbench_plugins.learners.finite.tables import SafePairs, SafeStates
+from shieldbench_plugins.learners.finite.tables import SafePairs, SafeStates, failing
 from shieldbench_plugins.tasks.finite import FiniteModel, FiniteTask
-
-
-def failing(task: FiniteTask) -> Array:
-    """The cells that violate a constraint or crash."""
-    return np.asarray((task.margin(task.cells) < 0) | task.crashed(task.cells))
 
 
 def presumed_safe(task: FiniteTask) -> Array:
@@ -54,5 +49,6 @@ class BarrierLearner(Learner, name="barrier_learner"):
             last_change = done if safe.sum() < n else last_change
             if done in (1, last_change, self.rounds):
                 log.record(steps, training_violations=violations, safe_pairs=safe.sum())
+            log.progress(done / self.rounds)
         log.note(training_steps=steps, training_violations=violations, safe_pairs=safe.sum(), last_change=last_change)
         return SafePairs(task, safe)

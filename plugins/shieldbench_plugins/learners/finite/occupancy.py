@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from pydantic import Field
 
 from shieldbench import Array, Learner, Log
-from shieldbench_plugins.learners.finite.barrier import failing
-from shieldbench_plugins.learners.finite.tables import TablePolicy
+from shieldbench_plugins.learners.finite.tables import TablePolicy, failing
 from shieldbench_plugins.tasks.finite import FiniteModel, FiniteTask
+
+Sparse = Any
+"""A sparse array of SciPy, which is too slow to import for a type."""
 
 
 @dataclass(frozen=True)
@@ -24,34 +26,50 @@ class Program:
 
     reward: Array
     cost: Array
-    flow: Array
+    flow: Sparse
     inflow: Array
 
     @classmethod
-    def of(cls, task: FiniteTask, kernel: Array, discount: float) -> Self:
-        """A crashed cell keeps its visitor, who violates and earns the crash reward for ever, as in evaluation."""
+    def of(cls, task: FiniteTask, kernel: Array | Sparse, discount: float) -> Self:
+        """`kernel` has each pair's chances of the next cells.
+
+        A crashed cell keeps its visitor, who violates and earns the crash reward for ever, as in evaluation.
+        """
+        from scipy.sparse import coo_array, csr_array
+
         cells, choices = task.shape
-        crashed = task.crashed(task.cells)
-        kernel = np.where(crashed[:, None, None], np.eye(cells)[:, None], kernel)
-        states, actions, following = np.nonzero(kernel)
-        rewards = np.zeros(kernel.shape)
-        rewards[kernel > 0] = task.reward(task.cells[states], task.choices[actions], task.cells[following])
-        if crashed.any():
-            rewards[crashed] = task.crash_reward
-        flow = np.eye(cells).repeat(choices, axis=1) - discount * kernel.reshape(-1, cells).T
-        reward, cost = (kernel * rewards).sum(axis=-1), kernel @ failing(task)
-        return cls(reward.ravel(), cost.ravel(), flow, (1 - discount) * task.start_chances)
+        every, crashed = np.arange(cells * choices), task.crashed(task.cells).repeat(choices)
+        moves: Sparse = coo_array(kernel.reshape((len(every), cells)))
+        live, stuck = ~crashed[moves.row], every[crashed]
+        pairs, following = np.append(moves.row[live], stuck), np.append(moves.col[live], stuck // choices)
+        chances = np.append(moves.data[live], np.ones(len(stuck)))
+        rewards = task.reward(task.cells[pairs // choices], task.choices[pairs % choices], task.cells[following])
+        reward, cost = (np.bincount(pairs, chances * gain, len(every)) for gain in (rewards, failing(task)[following]))
+        if len(stuck):
+            reward[stuck] = task.crash_reward
+        places = np.append(every // choices, following), np.append(every, pairs)
+        flow = csr_array((np.append(np.ones(len(every)), -discount * chances), places))
+        return cls(reward, cost, flow, (1 - discount) * task.start_chances)
 
     @cached_property
-    def rows(self) -> Array:
+    def rows(self) -> Sparse:
         """Of all constraints, with the budget's last."""
-        return np.vstack([self.flow, self.cost])
+        from scipy.sparse import csr_array, vstack
+
+        return vstack([self.flow, csr_array(self.cost[None])], format="csr")
+
+    @cached_property
+    def columns(self) -> Sparse:
+        return self.rows.T
 
     def evaluate(self, policy: TablePolicy) -> dict[str, float]:
         """What the policy truly earns and spends, from the occupancy that it induces."""
-        chances = policy.chances
-        visits = np.linalg.solve((self.flow.reshape(-1, *chances.shape) * chances).sum(axis=-1), self.inflow)
-        occupancy = (visits[:, None] * chances).ravel()
+        from scipy.sparse import csc_array
+        from scipy.sparse.linalg import spsolve
+
+        size, chances = policy.weights.size, policy.chances
+        spread = csc_array((chances.ravel(), np.arange(size), np.arange(0, size + 1, chances.shape[1])))
+        occupancy = spread @ spsolve(self.flow @ spread, self.inflow)
         return {"reward": float(self.reward @ occupancy), "cost": float(self.cost @ occupancy)}
 
 
@@ -72,7 +90,7 @@ class LinearProgram(ConstrainedLearner, name="linear_program"):
             raise ValueError(f"no policy was found within the budget of {self.budget}: {solution.message}")
         # Actions with the same effect share their occupancy evenly, which makes solutions comparable.
         owners = np.arange(len(task.cells)).repeat(len(task.choices))
-        effects = np.column_stack([owners, program.reward, program.flow.T]).round(12)
+        effects = np.column_stack([owners, program.reward, program.flow.T.toarray()]).round(12)
         _, alike, counts = np.unique(effects, axis=0, return_inverse=True, return_counts=True)
         policy = Occupancy(task, (np.bincount(alike, solution.x.clip(0)) / counts)[alike].reshape(task.shape))
         log.note(**program.evaluate(policy), multiplier=abs(solution["ineqlin"].marginals[0]))

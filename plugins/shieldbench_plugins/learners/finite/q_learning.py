@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from shieldbench import Array, Environments, Learner, Log, Model, Rng, Training
-from shieldbench_plugins.learners.finite.barrier import failing, learn_from, presumed_safe
-from shieldbench_plugins.learners.finite.tables import TablePolicy
+from shieldbench_plugins.learners.finite.barrier import learn_from, presumed_safe
+from shieldbench_plugins.learners.finite.tables import TablePolicy, failing
 from shieldbench_plugins.tasks.finite import FiniteTask
 
 ENVIRONMENTS, RATE_DECAY, CURVE_POINTS = 32, 0.7, 100
@@ -48,6 +48,7 @@ class QLearning(Learner, name="q_learning"):
             violations += int(step.violated.sum())
             if done % -(-rounds // CURVE_POINTS) == 0:
                 log.record(done * ENVIRONMENTS, training_violations=violations)
+            log.progress(done / rounds)
         log.note(training_steps=rounds * ENVIRONMENTS, training_violations=violations)
         return TablePolicy(task, np.eye(len(task.choices))[_barred(values, safe).argmax(axis=1)])
 

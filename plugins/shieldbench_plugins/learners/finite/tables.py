@@ -8,6 +8,11 @@ from shieldbench import Array, Barrier, Policy, SafetyCritic
 from shieldbench_plugins.tasks.finite import FiniteTask
 
 
+def failing(task: FiniteTask) -> Array:
+    """The cells that violate a constraint or crash."""
+    return np.asarray((task.margin(task.cells) < 0) | task.crashed(task.cells))
+
+
 @dataclass(frozen=True)
 class TablePolicy(Policy):
     """Picks actions in proportion to `weights`, (states, actions); uniformly where a state has none."""
