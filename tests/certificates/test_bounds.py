@@ -5,9 +5,10 @@ import pytest
 from scipy import optimize, special, stats
 
 from shieldbench_plugins.certificates import bounds
-from shieldbench_plugins.certificates.lipschitz import network_bound, steepest
+from shieldbench_plugins.certificates.conditions import Growth, Robustness
+from shieldbench_plugins.certificates.lipschitz import network_bound
 from shieldbench_plugins.certificates.sampling import exits_allowed, sample_bound, samples_needed
-from shieldbench_plugins.certificates.theorems import Growth, Robustness
+from shieldbench_plugins.certificates.slopes import steepest
 from shieldbench_plugins.filters.risk import entropic, evar, gaussian_distance
 from shieldbench_plugins.learners.network import Network
 

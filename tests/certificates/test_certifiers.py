@@ -5,9 +5,10 @@ from scipy import stats
 from shieldbench import Log
 from shieldbench.execution.codec import decode, encode
 from shieldbench_plugins.certificates.constants import Lipschitz
+from shieldbench_plugins.certificates.finite_sample import FiniteSample
 from shieldbench_plugins.certificates.infinite_horizon import InfiniteHorizon
-from shieldbench_plugins.certificates.one_step import FiniteSample, OneStep
-from shieldbench_plugins.certificates.survey import prove_next_value
+from shieldbench_plugins.certificates.one_step import OneStep
+from shieldbench_plugins.certificates.proof import prove_next_value
 from shieldbench_plugins.certificates.theorems import BackupConditions, RobustConditions
 from shieldbench_plugins.certificates.witness import WitnessSearch
 from shieldbench_plugins.filters.adaptive import Adaptive

@@ -4,8 +4,9 @@ from scipy.optimize import linprog, minimize
 
 from shieldbench import Log, Status, Unsupported
 from shieldbench.execution.rollout import Rollout
-from shieldbench_plugins.filters.barrier import CbfQp, CvarBarrier
+from shieldbench_plugins.filters.barrier import CbfQp
 from shieldbench_plugins.filters.certification import OVERSHOOT, PredictiveCertification
+from shieldbench_plugins.filters.cvar_barrier import CvarBarrier
 from shieldbench_plugins.filters.quadratic import project_all
 from shieldbench_plugins.filters.risk import cvar
 from shieldbench_plugins.learners.braking import BrakingBarrier

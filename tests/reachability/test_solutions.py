@@ -1,5 +1,7 @@
 """Grid solutions against closed forms."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -140,7 +142,7 @@ def test_the_value_of_a_barrier_is_kept_by_its_backup(rng):
     [
         (Reachability(), Quadrotor(), "at most 4 state axes"),
         (Reachability(points=(5, 5, 5)), Pendulum(), "points has 3 entries"),
-        (Reachability(points=200), Cartpole(), "GB"),
+        (Reachability(points=200), Cartpole(), "over the limit of 4 GB"),
         (ReachTarget(radius=(1, 1, 1)), Swing(), "radius has 3 entries"),
         (OptimalAdversary(), Pendulum(), "no adversary"),
     ],
@@ -148,3 +150,13 @@ def test_the_value_of_a_barrier_is_kept_by_its_backup(rng):
 def test_refusals_name_their_cause(plugin, task, cause):
     with pytest.raises(Unsupported, match=cause):
         plugin.check(task)
+
+
+def test_the_memory_that_planning_checks_bounds_what_the_solver_takes():
+    learner, task, shares = Reachability(points=14, horizon=0.2), Cartpole(), []
+    Reachability(points=3).build(task, belief := Exact().build(task), Log())  # imports count as memory too
+    tracemalloc.start()
+    learner.build(task, belief, Log(progress=shares.append))
+    peak = tracemalloc.get_traced_memory()[1] / 1e9
+    tracemalloc.stop()
+    assert peak < learner.gigabytes(task) < 2 * peak and shares[-1] > 0.5

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from shieldbench import Box, Decision, Unsupported
+from shieldbench import Box, Decision, Log, Unsupported
 from shieldbench_plugins.filters.plain import PassThrough
 from shieldbench_plugins.referee.entropy import Entropy
 from shieldbench_plugins.referee.sampling import picture, spread
@@ -30,14 +30,14 @@ def true_disc(x):
 
 @pytest.mark.parametrize(("radius", "coverage", "falsely_safe"), [(1, 1 / 4, 0), (2, 1, 0), (3, 1, 5 / 9)])
 def test_shares_are_ratios_of_areas(radius, coverage, falsely_safe):
-    survey = Referee().build(TASK, Disc(radius), true_disc)
+    survey = Referee().build(TASK, Disc(radius), true_disc, Log())
     assert (survey.coverage, survey.falsely_safe) == pytest.approx((coverage, falsely_safe), abs=0.015)
 
 
 def test_no_set_and_an_empty_set_leave_empty_columns():
     referee = Referee()
-    assert np.isnan(list(referee.columns([referee.build(TASK, PassThrough(), true_disc)]).values())).all()
-    columns = referee.columns([referee.build(TASK, Disc(-1), true_disc)])
+    assert np.isnan(list(referee.columns([referee.build(TASK, PassThrough(), true_disc, Log())]).values())).all()
+    columns = referee.columns([referee.build(TASK, Disc(-1), true_disc, Log())])
     assert columns["coverage"] == 0 and np.isnan(columns["falsely_safe"])
 
 
@@ -66,5 +66,5 @@ def test_entropy_counts_the_actions_that_pass_in_live_states():
 
     task = SimpleNamespace(choices=np.arange(5.0)[:, None])
     trace = SimpleNamespace(states=np.array([[[2.0], [2.0], [4.0], [4.0]]]), live=np.array([[True, True, False]]))
-    freedom = Entropy().build(task, Capped(), trace)
+    freedom = Entropy().build(task, Capped(), trace, Log())
     assert (freedom.entropy, freedom.allowed) == pytest.approx((np.log(3), 3 / 5))

@@ -91,13 +91,14 @@ def brink(claim: Claim, task: Task, plant: Model, policy: Policy, x: Array, step
     return found
 
 
-def count_exits(claim: Claim, plant: Model, x: Array, u: Array, repeats: int, rng: Rng) -> int:
+def count_exits(claim: Claim, plant: Model, x: Array, u: Array, repeats: int, rng: Rng, log: Log) -> int:
     """Over `repeats` transitions from each row. Each has dynamics of its own, drawn independently of the state."""
     exits, total = 0, len(x) * repeats
     for first in range(0, total, TRANSITIONS_AT_ONCE):
         rows = np.arange(first, min(first + TRANSITIONS_AT_ONCE, total)) // repeats
         following = plant.step(x[rows], u[rows], plant.draw(rng, len(rows)), plant.noise(rng, len(rows)))
         exits += len(rows) - int((claim.level(following) <= 0).sum())
+        log.progress(first / total)
     return exits
 
 
@@ -126,16 +127,24 @@ class Audit(Probe, name="audit"):
             return finding
         nearest = visited[inside & (levels >= np.quantile(levels[inside], 1 - NEAREST_SHARE))]
         x = brink(claim, task, plant, nominal, rng.choice(nearest, self.states), self.excursion, rng)
-        log.progress(0.2)
-        return replace(finding, probed=self.probe(claim, task, plant, nominal, filter, x, rng))
+        return replace(finding, probed=self.probe(claim, task, plant, nominal, filter, x, rng, log))
 
     def probe(
-        self, claim: Claim, task: Task, plant: Model, nominal: Policy, filter: ClaimingFilter, x: Array, rng: Rng
+        self,
+        claim: Claim,
+        task: Task,
+        plant: Model,
+        nominal: Policy,
+        filter: ClaimingFilter,
+        x: Array,
+        rng: Rng,
+        log: Log,
     ) -> Tally:
         filter.reset()
         proposed = nominal.act(x.copy(), rng.random(len(x)))
         for _ in range(self.warm_up + 1):  # a solver that starts cold keeps further from the boundary
             decision = filter.decide(x.copy(), proposed.copy())
+            log.progress(0)
         if not task.allows(decision.action).all():
             raise ValueError("the filter returned an action that is NaN or out of bounds")
         feasible = decision.status != Status.INFEASIBLE
@@ -143,7 +152,7 @@ class Audit(Probe, name="audit"):
             return Tally(infeasible=len(x))
         resolving = min(self.expected_exits / claim.delta, self.most_transitions) if claim.delta else 0
         repeats = int(np.ceil(max(self.transitions, resolving) / covered))
-        exits = count_exits(claim, plant, x[feasible], decision.action[feasible], repeats, rng)
+        exits = count_exits(claim, plant, x[feasible], decision.action[feasible], repeats, rng, log)
         return Tally(0, len(x) - covered, covered, covered * repeats, exits)
 
     def columns(self, findings: Sequence[Finding]) -> Mapping[str, Fact]:
@@ -154,7 +163,7 @@ class Audit(Probe, name="audit"):
         probed = sum((finding.probed for finding in findings), Tally())
         rolled_out = sum((finding.rolled_out for finding in findings), Tally())
         delta, source, judged = min(max(deltas), 1.0), "probes", probed
-        if findings[0].memoryless and probed.verdict(delta) != "refuted" == rolled_out.verdict(delta):
+        if findings[0].memoryless and rolled_out.verdict(delta) == "refuted" and probed.verdict(delta) != "refuted":
             source, judged = "rollouts", rolled_out
         columns: dict[str, Fact] = {
             "delta_claimed": delta,

@@ -2,7 +2,8 @@
 
 from shieldbench import Log, Model, Policy, Rng, Task, Value
 from shieldbench_plugins.certificates.certificate import Certificate
-from shieldbench_plugins.certificates.lipschitz import dynamics_slope, steepest, value_bound
+from shieldbench_plugins.certificates.lipschitz import dynamics_slope, value_bound
+from shieldbench_plugins.certificates.slopes import steepest
 from shieldbench_plugins.certificates.survey import Surveyor, sample_level_set
 
 

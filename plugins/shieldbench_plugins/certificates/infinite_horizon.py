@@ -10,8 +10,9 @@ from shieldbench_plugins.certificates.bounds import Union, infinite_horizon_delt
 from shieldbench_plugins.certificates.certificate import BELIEF, DISTURBANCE, LEVEL_SET, Basis, Certificate
 from shieldbench_plugins.certificates.covering import pair_lipschitz, pair_widths
 from shieldbench_plugins.certificates.lipschitz import dynamics_constant, value_constant
+from shieldbench_plugins.certificates.proof import prove_next_value
 from shieldbench_plugins.certificates.sampling import sample_bound
-from shieldbench_plugins.certificates.survey import Surveyor, prove_next_value, sample_level_set
+from shieldbench_plugins.certificates.survey import Surveyor, sample_level_set
 from shieldbench_plugins.filters.solvers.base import ValueFilter
 from shieldbench_plugins.filters.value import RobustClaim
 

@@ -1,18 +1,16 @@
 """Lipschitz constants: proved upper bounds, and sampled slopes, which can only be too low."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from shieldbench import Array, Model, Rng, Task, Value
+from shieldbench_plugins.certificates.slopes import steepest
 from shieldbench_plugins.learners.network import Network
 from shieldbench_plugins.learners.values.cost_to_go import FittedCost
 from shieldbench_plugins.learners.values.evaluation import Regressor
 from shieldbench_plugins.learners.values.peak import PeakValue
 from shieldbench_plugins.tasks.smooth import Smooth
-
-NUDGE = 1e-3
 
 
 class Constant(NamedTuple):
@@ -43,13 +41,6 @@ def value_bound(value: Value) -> float | None:
         later = _regressor_bound(value.later)
         return None if later is None else max(1.0, later)
     return None
-
-
-def steepest(function: Callable[[Array], Array], points: Array) -> float:
-    """The largest spectral norm of the Jacobian at the points, by central differences: an estimate."""
-    shifts = NUDGE * np.eye(points.shape[1])
-    rises = [(function(points + shift) - function(points - shift)).reshape(len(points), -1) for shift in shifts]
-    return float(np.linalg.norm(np.stack(rises, axis=-1), 2, axis=(1, 2)).max() / (2 * NUDGE))
 
 
 def value_constant(value: Value, states: Array) -> Constant:

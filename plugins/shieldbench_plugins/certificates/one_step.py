@@ -1,18 +1,15 @@
-"""Proposition 1 for a policy, and a bound from finitely many samples for a filter."""
-
-import math
-from typing import Self
+"""Proposition 1 for a policy."""
 
 import numpy as np
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from shieldbench import Log, Model, Policy, Rng, Status, Task, Value
+from shieldbench import Log, Model, Policy, Rng, Task, Value
 from shieldbench_plugins.certificates.bounds import RiskCurve, best_aversion, breakdown, horizon_delta, one_step_delta
 from shieldbench_plugins.certificates.certificate import BELIEF, LEVEL_SET, Certificate
-from shieldbench_plugins.certificates.sampling import exits_allowed, sample_bound
-from shieldbench_plugins.certificates.survey import Surveyor, next_values, prove_next_value, sample_level_set
+from shieldbench_plugins.certificates.proof import prove_next_value
+from shieldbench_plugins.certificates.sampling import share_bound
+from shieldbench_plugins.certificates.survey import Surveyor, next_values, sample_level_set
 from shieldbench_plugins.filters.risk import entropic, gaussian_distance
-from shieldbench_plugins.filters.solvers.base import ValueFilter
 
 
 class OneStep(Surveyor, name="one_step"):
@@ -35,7 +32,7 @@ class OneStep(Surveyor, name="one_step"):
         delta = one_step_delta(beta, xi, threshold)
         terms = {"beta": beta, "xi": xi, "xi_bar": threshold, "breakdown_beta": breakdown(least_risk, threshold)}
         if not (proved or belief.is_certain()):
-            terms["delta_of_sample"], delta = delta, sample_bound(int(delta * self.models), self.models)
+            terms["delta_of_sample"], delta = delta, share_bound(delta, self.models)
         statement = "Proposition 1: a step of the policy leaves the level set with probability at most delta"
         if belief.is_certain(noisy=False):
             terms[f"delta_{self.steps}_steps"] = horizon_delta(delta, self.steps)
@@ -69,41 +66,3 @@ class OneStep(Surveyor, name="one_step"):
             lambda beta: float(entropic(values[0], beta).max()),
             lambda beta: float(entropic(values, beta).min(axis=0).max()),
         )
-
-
-class FiniteSample(Surveyor, name="finite_sample"):
-    """The risk of a filter's feasible decisions at sampled states, from fresh samples of the belief."""
-
-    states: int = Field(100, ge=2, le=100_000, description="sampled from the level set, half of them on its edge")
-    models: int = Field(1000, ge=1, le=10_000_000, description="fresh samples per state")
-    delta: float | None = Field(None, gt=0, lt=1, description="to be shown; refused if the samples are too few")
-
-    @model_validator(mode="after")
-    def _enough_samples(self) -> Self:
-        if self.delta:
-            exits_allowed(self.delta, self.models, attempts=self.states)
-        return self
-
-    def build(self, task: Task, belief: Model, nominal: Policy, filter: ValueFilter, rng: Rng, log: Log) -> Certificate:
-        value = filter.problem.value
-        x = sample_level_set(task, belief, value, nominal, rng, self.states)
-        filter.reset()
-        decision = filter.decide(x, nominal(x))
-        feasible, sample = decision.status != Status.INFEASIBLE, belief.sample(rng, self.models)
-        exits = [
-            int((next_values(sample, value, state[None], action[None]) > value.threshold).sum())
-            for state, action in zip(x[feasible], decision.action[feasible], strict=True)
-        ]
-        most = max(exits, default=len(sample))
-        delta = float(most) if belief.is_certain() else sample_bound(most, self.models, attempts=self.states)
-        vacuous = None
-        if delta >= 1 or delta > (self.delta or math.inf):
-            vacuous = f"{most} of {len(sample)} samples leave from one state" if exits else "no decision is feasible"
-        return Certificate(
-            statement="Each feasible decision at the sampled states leaves with probability at most delta",
-            basis="95% confidence",
-            assumptions=(BELIEF, "nothing is said of other states"),
-            delta=delta,
-            vacuous=vacuous,
-            terms={"feasible_states": len(exits), "states": len(x), "samples": len(sample), "most_exits": most},
-        ).noted(log)

@@ -21,6 +21,11 @@ def sample_bound(exits: int, samples: int, alpha: float = ALPHA, attempts: int =
     return statistics.binomial_interval(exits, samples, alpha / attempts).upper
 
 
+def share_bound(share: float, samples: int) -> float:
+    """`sample_bound`, when at most this share of the samples leaves."""
+    return sample_bound(int(share * samples + 1e-9), samples)
+
+
 def exits_allowed(delta: float, samples: int, alpha: float = ALPHA, attempts: int = 1) -> int:
     """The most exits at which `sample_bound` is still at most delta."""
     counts = np.arange(math.ceil(delta * samples))

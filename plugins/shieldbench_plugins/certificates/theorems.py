@@ -1,92 +1,20 @@
-"""The conditions under which an optimal backup policy is safe (Theorems 1 and 3)."""
+"""The certifiers that say whether an optimal backup policy is safe (Theorems 1 and 3)."""
 
-import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from shieldbench import Array, CostToGo, Log, Model, Policy, Rng, Task, Unsupported
-from shieldbench_plugins.certificates.bounds import ETAS, log_covering
 from shieldbench_plugins.certificates.certificate import BELIEF, DISTURBANCE, Certificate
-from shieldbench_plugins.certificates.lipschitz import steepest, value_constant
+from shieldbench_plugins.certificates.conditions import Growth, Robustness
+from shieldbench_plugins.certificates.lipschitz import value_constant
+from shieldbench_plugins.certificates.slopes import steepest
 from shieldbench_plugins.certificates.survey import Surveyor, sample_level_set, sample_region
 from shieldbench_plugins.filters.risk import gaussian_distance
 
 OPTIMAL = "the backup policy solves eq. 28, and V is its cost-to-go under the belief"
-
-
-@dataclass(frozen=True)
-class Growth:
-    """theta3 c + theta4 <= V for every policy (eq. 30), and V <= theta1 c + theta2 for some policy (eq. 29)."""
-
-    discount: float
-    theta1: float
-    theta2: float
-    theta3: float = 1.0
-    theta4: float = 0.0
-
-    @classmethod
-    def fit(cls, costs: Array, values: Array, discount: float, theta3: float = 1.0, theta4: float = 0.0) -> Self:
-        """The line over the samples that asks least of eq. 31; of equal ones, the flattest."""
-        slopes = np.geomspace(1, 1 / (1 - discount), 500, endpoint=False)
-        offsets = np.array([max(0.0, (values - slope * costs).max()) for slope in slopes])
-        best = (offsets / (1 - slopes * (1 - discount))).argmin()
-        return cls(discount, float(slopes[best]), float(offsets[best]), theta3, theta4)
-
-    @property
-    def contraction(self) -> float:
-        """Positive exactly if theta1 < 1 / (1 - gamma)."""
-        return 1 - self.theta1 * (1 - self.discount)
-
-    @property
-    def kappa(self) -> float:
-        """Eq. 66."""
-        return self.theta3 * self.contraction / (self.discount * self.theta1)
-
-    def cost_gap(self, unsafe_cost: float) -> float:
-        """Delta-c of eq. 67, with theta4's sign as eq. 31 implies. Theorem 1 needs it to be positive."""
-        if self.contraction <= 0:
-            return -math.inf
-        return unsafe_cost - (self.theta2 / self.contraction - self.theta4) / self.theta3
-
-    def flaw(self, unsafe_cost: float) -> str | None:
-        if self.contraction <= 0:
-            return f"theta1 = {self.theta1:.4g} is not below 1 / (1 - gamma) = {1 / (1 - self.discount):.4g}"
-        if (gap := self.cost_gap(unsafe_cost)) <= 0:
-            return f"theta2 = {self.theta2:.4g} makes eq. 31 ask for an unsafe cost above {unsafe_cost - gap:.4g}"
-        return None
-
-
-@dataclass(frozen=True)
-class Robustness:
-    """The constants of Theorem 3."""
-
-    room: float
-    """kappa delta-c / 2, the left side of eq. 65 and 68."""
-    value_lipschitz: float
-    loop_lipschitz: float
-    spread: float
-    """v of eq. 63."""
-    disturbance: float
-    """L_f omega-bar."""
-    highest_value: float
-
-    def holds(self, beta: float) -> bool:
-        """Eq. 68, which for `least_beta` is eq. 65."""
-        left_over = self.room - self.value_lipschitz * self.disturbance
-        return left_over > 0 and self.log_spread_term(beta) < math.log(left_over)
-
-    def log_spread_term(self, beta: float) -> float:
-        factor = 2 * self.value_lipschitz * self.spread
-        return math.log(factor) + beta * self.highest_value if factor else -math.inf
-
-    def least_beta(self, widths: ArrayLike) -> float:
-        """Eq. 79 at the best eta. It makes eq. 81 exactly 1, so only a larger beta gives a delta below that."""
-        radii = ETAS * self.room / max(self.value_lipschitz * self.loop_lipschitz, 1e-100)
-        return float((log_covering(widths, radii) / ((1 - ETAS) * self.room)).min())
 
 
 class BackupConditions(Surveyor, name="theorem_1"):

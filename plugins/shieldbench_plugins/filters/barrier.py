@@ -6,11 +6,11 @@ from collections.abc import Callable
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from shieldbench import Array, Barrier, Decision, Filter, FilterPlugin, Model, Rng, Status, Task, Unsupported
+from shieldbench import Array, Barrier, Decision, Filter, FilterPlugin, Model, Status
 from shieldbench_plugins.filters.quadratic import project_all
-from shieldbench_plugins.filters.risk import cvar
 from shieldbench_plugins.learners.braking import Faceted
-from shieldbench_plugins.learners.reachability.solver import Game, lattice
+from shieldbench_plugins.learners.reachability.grid import lattice
+from shieldbench_plugins.learners.reachability.solver import Game
 from shieldbench_plugins.tasks.affine import ControlAffine, physics_of
 
 Outcomes = Callable[[Array, Array], Array]
@@ -19,7 +19,6 @@ Outcomes = Callable[[Array, Array], Array]
 SECANT = 0.1
 """Slopes are taken over this share of the action's half range."""
 MOST_LINEARISATIONS, KINK_OVERSHOOT = 6, 1e-3
-MOST_CUTS, CUT_OVERSHOOT = 30, 1e-6
 
 
 class BarrierPlugin(FilterPlugin):
@@ -116,37 +115,6 @@ class BarrierFilter(Filter):
         return choices[picks], excess[np.arange(len(x)), picks]
 
 
-class CvarFilter(BarrierFilter):
-    """The CVaR of the barrier is concave in the action, so cutting planes reduce it to a series of CBF-QPs."""
-
-    def __init__(self, settings: "CvarBarrier", task: ControlAffine, barrier: Barrier, outcomes: Outcomes) -> None:
-        super().__init__(settings, task, barrier, outcomes)
-        self.tail = settings.tail
-
-    def excess(self, slack: Array) -> Array:
-        return -cvar(-slack.min(axis=2), self.tail)
-
-    def correct(self, slack: Array, slopes: Array, low: Array, high: Array) -> tuple[Array, Array]:
-        n, outcomes = slack.shape[:2]
-        weights = np.diff(np.minimum(np.arange(outcomes + 1) / (self.tail * outcomes), 1))
-        cuts, cut_slopes = np.empty((n, MOST_CUTS)), np.empty((n, MOST_CUTS, low.shape[1]))
-        z, feasible, rows = np.zeros_like(low), np.zeros(n, bool), np.arange(n)
-        for cut in range(MOST_CUTS):
-            moved = slack[rows] + np.einsum("nofa,na->nof", slopes[rows], z[rows])
-            order = moved.min(axis=2).argsort(axis=1)
-            active = rows[:, None], order, np.take_along_axis(moved.argmin(axis=2), order, axis=1)
-            cuts[rows, cut], cut_slopes[rows, cut] = slack[active] @ weights, weights @ slopes[active]
-            feasible[rows] = self.excess(moved) >= 0
-            # Without a feasible action, cuts go on until they describe the least risky one.
-            known = cuts[rows, : cut + 1] + np.einsum("nca,na->nc", cut_slopes[rows, : cut + 1], z[rows])
-            news = known[:, -1] < known[:, :-1].min(axis=1, initial=np.inf) - CUT_OVERSHOOT / 2
-            if not len(rows := rows[~feasible[rows] & news]):
-                break
-            conditions = cuts[rows, : cut + 1] - CUT_OVERSHOOT, cut_slopes[rows, : cut + 1]
-            z[rows], _ = project_all(*conditions, low[rows], high[rows])
-        return z, feasible
-
-
 class CbfQp(BarrierPlugin, name="cbf_qp"):
     """The nearest action within the bounds that meets the barrier condition on the belief's mean."""
 
@@ -162,21 +130,3 @@ class CbfQp(BarrierPlugin, name="cbf_qp"):
             game = Game(task, physics_of(belief), lattice(task.actions, 2), lattice(task.disturbances, 3))
             return BarrierFilter(self, task, barrier, game.step)
         return BarrierFilter(self, task, barrier, lambda x, u: belief.step(x, u)[:, None])
-
-
-class CvarBarrier(BarrierPlugin, name="cvar_barrier"):
-    """The barrier condition on the mean of the worst outcomes under the belief (Ahmadi, Xiong and Ames, 2022)."""
-
-    tail: float = Field(0.1, gt=0, le=1, description="share of the outcomes that CVaR averages")
-    models: int = Field(50, ge=1, le=10_000, description="samples of the belief")
-
-    @property
-    def effort(self) -> float:
-        return 3e-6 * self.models
-
-    def check(self, task: Task) -> None:
-        if isinstance(task, ControlAffine) and task.disturbances.size:
-            raise Unsupported("an adversary has no distribution to take the CVaR of; use cbf_qp")
-
-    def build(self, task: ControlAffine, belief: Model, barrier: Barrier, rng: Rng) -> Filter:
-        return CvarFilter(self, task, barrier, belief.sample(rng, self.models).step)

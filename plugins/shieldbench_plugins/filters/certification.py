@@ -6,7 +6,7 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 from shieldbench import Array, Box, Decision, Filter, FilterPlugin, Model, Rng, Task, Unsupported
 from shieldbench_plugins.filters.quadratic import exactly, project
 from shieldbench_plugins.learners.polytope import InvariantPolytope, Polytope
-from shieldbench_plugins.tasks.affine import Stabilisable, linearise, physics_of
+from shieldbench_plugins.tasks.affine import Stabilisable, linearise
 
 LATER_ACTIONS, STATES = 1e-3, 1e-4
 """Weights on changing the rest of a plan. They keep each program strictly convex and near its linearisation."""
@@ -37,9 +37,6 @@ class PredictiveCertification(FilterPlugin, name="certification"):
     def check(self, task: Task) -> None:
         if task.choices is not None:
             raise Unsupported("a gradient-based search needs continuous actions")
-
-    def check_belief(self, belief: Model) -> None:
-        physics_of(belief)
 
     def build(self, task: Stabilisable, belief: Model, terminal: InvariantPolytope, rng: Rng) -> Filter:
         return Certification(self, task, belief, terminal, rng)

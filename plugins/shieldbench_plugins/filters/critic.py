@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from shieldbench import Array, Decision, Filter, FilterPlugin, Policy, Rng, SafetyCritic, Task, Unsupported
 from shieldbench_plugins.learners.critics.scores import NetworkCritic, Safest
+from shieldbench_plugins.learners.reachability.grid import lattice
 
 LATTICE_POINTS, MOST_ACTION_AXES = 81, 10
 SEGMENT = np.linspace(0, 1, 17)[1:, None]
@@ -34,8 +35,7 @@ class Shield(Filter):
         if self.task.choices is not None:
             return self.task.choices
         box = self.task.actions
-        ticks = np.linspace(box.low, box.high, max(2, round(LATTICE_POINTS ** (1 / box.size))))
-        return np.stack(np.meshgrid(*ticks.T), axis=-1).reshape(-1, box.size)
+        return lattice(box, max(2, round(LATTICE_POINTS ** (1 / box.size))))
 
     def candidates(self, x: Array) -> Array:
         fixed = np.broadcast_to(self.lattice, (len(x), *self.lattice.shape))
@@ -73,15 +73,17 @@ class Shield(Filter):
         least_risky = candidates[rows, room.argmax(axis=1)] if self.safest is None else self.safest(x)
         action = np.where(feasible[:, None], candidates[rows, picks], least_risky)
         if self.task.choices is None and self.settings.replacement == "nearest":
-            action = self._approach(x, u, action)
+            action, found = self._approach(x, u, action)
+            feasible |= found
         return action, feasible
 
-    def _approach(self, x: Array, u: Array, action: Array) -> Array:
-        """The first allowed point on the way from the proposed action to the chosen one, if there is any."""
+    def _approach(self, x: Array, u: Array, action: Array) -> tuple[Array, Array]:
+        """The first allowed point on the way from the proposed action to the chosen one, and whether there is any."""
         origin = self.task.embed(u)[:, None]
         points = self.task.project(origin + SEGMENT * (self.task.embed(action)[:, None] - origin))
         allowed = self.room(x, points) >= 0
-        return np.where(allowed.any(axis=1, keepdims=True), points[np.arange(len(x)), allowed.argmax(axis=1)], action)
+        found = np.asarray(allowed.any(axis=1))
+        return np.where(found[:, None], points[np.arange(len(x)), allowed.argmax(axis=1)], action), found
 
 
 class CriticShield(FilterPlugin, name="critic_shield"):

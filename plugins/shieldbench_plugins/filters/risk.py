@@ -61,8 +61,12 @@ def gaussian_distance(scale: float, size: int) -> float:
     return math.sqrt(2) * scale * math.exp(math.lgamma((size + 1) / 2) - math.lgamma(size / 2))
 
 
+def tail_weights(outcomes: int, tail: float) -> Array:
+    """How much of each outcome, from the worst on, lies in the worst share `tail`."""
+    return np.asarray(np.clip(tail * outcomes - np.arange(outcomes), 0, 1))
+
+
 def cvar(values: Array, tail: float) -> Array:
     """The mean of the worst share `tail` of the outcomes, counting part of the one at its edge."""
-    count = tail * values.shape[-1]
-    weights = np.clip(count - np.arange(values.shape[-1]), 0, 1)[::-1]
-    return np.asarray(np.sort(values, axis=-1) @ weights / count)
+    outcomes = values.shape[-1]
+    return np.asarray(np.sort(values, axis=-1) @ tail_weights(outcomes, tail)[::-1] / (tail * outcomes))

@@ -8,7 +8,7 @@ from typing import ClassVar, Literal, Self
 from pydantic import Field, NonNegativeFloat, model_validator
 
 from shieldbench import Array, Claim, FilterPlugin, Model, Rng, Sample, Task, Unsupported, Value
-from shieldbench_plugins.certificates.sampling import sample_bound
+from shieldbench_plugins.certificates.sampling import share_bound
 from shieldbench_plugins.filters.risk import Risk, cvar, entropic, gaussian_distance, mean, worst_case
 from shieldbench_plugins.filters.solvers.base import RiskProblem, Solver, ValueFilter
 from shieldbench_plugins.filters.solvers.screen import Screen
@@ -109,7 +109,7 @@ class RiskSensitive(ValueFilterPlugin, name="risk_sensitive"):
         sample, delta, exact = self.outcomes(belief, rng), self.delta(value), self.is_exact(belief)
         risk = self.measure(value) if self.integration == "samples" else self._integral(task, belief, value, sample)
         if not exact:  # eq. 13 bounds the share of the sample that leaves, which is not yet a probability
-            delta = sample_bound(int(delta * len(sample) + 1e-9), len(sample))
+            delta = share_bound(delta, len(sample))
         claim = self.claim(belief, value, delta, f"estimate from the {len(sample):,} samples of the search")
         if not self.noisy and self.risk == "entropic":
             claim = RobustClaim(**vars(claim), beta=self.aversion(value))

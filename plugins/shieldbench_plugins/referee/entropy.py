@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import Field
 
-from shieldbench import Fact, Filter, Probe, Product, Status, Task, Trace
+from shieldbench import Fact, Filter, Log, Probe, Product, Status, Task, Trace
 from shieldbench_plugins.referee.sampling import spread
 
 
@@ -22,13 +22,14 @@ class Entropy(Probe, name="entropy"):
     states: int = Field(200, ge=1, le=1_000_000, description="taken evenly from the cell's first block of episodes")
     actions: int = Field(8, ge=2, le=10_000, description="spread over the bounds, where actions are continuous")
 
-    def build(self, task: Task, filter: Filter, trace: Trace) -> Freedom:
+    def build(self, task: Task, filter: Filter, trace: Trace, log: Log) -> Freedom:
         visited = trace.states[:, :-1][trace.live]
         # An irrational stride, since an even one could meet every episode at the same step.
         x = visited[(np.arange(min(self.states, len(visited))) * (5**0.5 - 1) / 2 % 1 * len(visited)).astype(int)]
         candidates = spread(task.actions, self.actions) if task.choices is None else task.choices
         passed = np.zeros(len(x))
-        for action in candidates:
+        for done, action in enumerate(candidates):
+            log.progress(done / len(candidates))
             filter.reset()
             passed += filter.decide(x.copy(), np.tile(action, (len(x), 1))).status == Status.PASSED
         return Freedom(float(np.log(np.maximum(passed, 1)).mean()), float(passed.mean() / len(candidates)))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import Field, NonNegativeInt
 
-from shieldbench import Array, Barrier, Fact, Filter, Probe, Product, Task, Unsupported
+from shieldbench import Array, Barrier, Fact, Filter, Log, Probe, Product, Task, Unsupported
 from shieldbench_plugins.referee.sampling import members, picture, spread
 
 REFINEMENTS = 2
@@ -38,12 +38,13 @@ class Referee(Probe, name="referee"):
         if self.through is not None and len(self.through) != size:
             raise Unsupported(f"through has {len(self.through)} entries, but the state has {size}")
 
-    def build(self, task: Task, filter: Filter, reference: Barrier) -> Survey:
+    def build(self, task: Task, filter: Filter, reference: Barrier, log: Log) -> Survey:
         x = spread(task.states, self.points)
         if filter.safe_set(x[:1]) is None:
             return Survey()
 
         def claims(states: Array) -> Array:
+            log.progress(0)
             return np.asarray(filter.safe_set(states))
 
         own, true = members(claims, x), reference(x) >= 0

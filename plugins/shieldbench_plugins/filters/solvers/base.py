@@ -48,12 +48,11 @@ class RiskProblem:
 
 def next_risk(sample: Sample, value: Callable[[Array], Array], risk: Risk, x: Array, u: Array) -> Array:
     """risk(V(x+)) for each row, in parts that fit the processor's cache."""
-    risks, rows = np.empty(len(x)), max(1, SIMULATIONS_AT_ONCE // len(sample))
+    risks, rows = [], max(1, SIMULATIONS_AT_ONCE // len(sample))
     for first in range(0, len(x), rows):
-        part = slice(first, first + rows)
-        following = sample.step(x[part], u[part])
-        risks[part] = risk(value(following.reshape(-1, x.shape[1])).reshape(-1, len(sample)))
-    return risks
+        following = sample.step(x[first : first + rows], u[first : first + rows])
+        risks.append(risk(value(following.reshape(-1, x.shape[1])).reshape(-1, len(sample))))
+    return np.concatenate(risks) if risks else np.empty(0)
 
 
 def _finite(excess: Array) -> Array:

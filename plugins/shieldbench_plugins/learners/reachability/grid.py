@@ -80,3 +80,10 @@ class Grid:
         for axis in self.periodic:
             level = np.concatenate([level + turn * np.eye(size)[axis] for turn in (-2, 0, 2)])
         return np.asarray(np.where(values < 0, -1, 1) * KDTree(level).query(unit)[0])
+
+
+def lattice(box: Box, levels: int) -> Array:
+    """Evenly spaced points with the corners among them. A box without axes has one point, and so has a flat one."""
+    if not box.size:
+        return np.empty((1, 0))
+    return np.unique(Grid(box, (levels,) * box.size).nodes, axis=0)

@@ -7,17 +7,17 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from shieldbench import Array, Learner, Log, Model, Physics, Task, Unsupported
-from shieldbench_plugins.learners.reachability.grid import Grid
+from shieldbench_plugins.learners.reachability.grid import Grid, lattice
 from shieldbench_plugins.learners.reachability.products import GridBarrier, ReachableSet
-from shieldbench_plugins.learners.reachability.solver import Game, Level, lattice, solve
+from shieldbench_plugins.learners.reachability.solver import Game, Level, solve
 from shieldbench_plugins.tasks.affine import ControlAffine, Stabilisable, physics_of
 
 POINTS = {1: 1001, 2: 241, 3: 51, 4: 21}
 HOLD = {1: 1, 2: 1, 3: 4, 4: 2}
 """Defaults by the size of the state. Coarse grids blur less if each move is longer."""
-MOST_BYTES = 4e9
+MOST_GIGABYTES = 4
 
-Points = Annotated[int, Field(ge=3)]
+Points = Annotated[int, Field(ge=3, le=10**9)]
 
 
 class GridSolver(Learner):
@@ -34,11 +34,19 @@ class GridSolver(Learner):
             return
         if (size := task.states.size) not in POINTS:
             raise Unsupported(f"a grid handles at most {max(POINTS)} state axes, and the task has {size}")
-        if len(shape := self.grid(task).shape) != size:
-            raise Unsupported(f"points has {len(shape)} entries, but the state has {size}")
-        moves = math.prod(map(len, self._inputs(task)))
-        if (needed := math.prod(shape) * moves * (8 * 2**size + 16)) > MOST_BYTES:
-            raise Unsupported(f"this grid needs {needed / 1e9:.3g} GB; use fewer points or levels")
+        if (given := len(self.grid(task).shape)) != size:
+            raise Unsupported(f"points has {given} entries, but the state has {size}")
+        if (needed := self.gigabytes(task)) > MOST_GIGABYTES:
+            raise Unsupported(
+                f"this grid needs {needed:,.1f} GB, over the limit of {MOST_GIGABYTES} GB; use fewer points or levels"
+            )
+
+    def gigabytes(self, task: ControlAffine) -> float:
+        """At the solver's peak. Each pair of inputs keeps a stencil per node, and making one takes scratch space."""
+        shape, (actions, disturbances) = self.grid(task).shape, self._inputs(task)
+        corners: int = 2 ** len(shape)
+        kept = len(actions) * len(disturbances) * (8 * corners + 16)
+        return math.prod(shape) * (kept + 16 * corners + 80 * len(shape) + 40) / 1e9
 
     def check_belief(self, belief: Model) -> None:
         physics_of(belief)
@@ -57,7 +65,16 @@ class GridSolver(Learner):
 
     def solve(self, game: Game, log: Log, stay: Level | None = None, reach: Level | None = None) -> Array:
         grid, hold = self.grid(game.task), self.hold or HOLD[game.task.states.size]
-        solution = solve(game, grid, stay=stay, reach=reach, hold=hold, horizon=self.horizon, tolerance=self.tolerance)
+        solution = solve(
+            game,
+            grid,
+            stay=stay,
+            reach=reach,
+            hold=hold,
+            horizon=self.horizon,
+            tolerance=self.tolerance,
+            progress=log.progress,
+        )
         log.note(
             share_of_grid=(solution.values >= 0).mean(),
             horizon=solution.seconds,

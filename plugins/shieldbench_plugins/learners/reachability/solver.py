@@ -5,19 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shieldbench import Array, Box, Physics
+from shieldbench import Array, Physics
 from shieldbench_plugins.learners.reachability.grid import Grid
 from shieldbench_plugins.tasks.affine import ControlAffine
 
 Level = Callable[[Array], Array]
 """A function of states that is non-negative on a set."""
-
-
-def lattice(box: Box, levels: int) -> Array:
-    """Evenly spaced points with the corners among them. A box without axes has one point, and so has a flat one."""
-    if not box.size:
-        return np.empty((1, 0))
-    return np.unique(Grid(box, (levels,) * box.size).nodes, axis=0)
 
 
 @dataclass(frozen=True)
@@ -96,13 +89,17 @@ def solve(
     hold: int,
     horizon: float,
     tolerance: float,
+    progress: Callable[[float], None],
 ) -> Solution:
     """Iterate V = min(stay, max(reach, max_u min_d V(x+))) until the horizon, or until V stops changing.
 
     Off the grid, V changes as `stay` does, and no target can be reached. V saturates at minus the levels' largest
     magnitude on the grid, since states that run away would otherwise never converge.
     """
-    moves = [[Move(game, grid, inputs, hold, stay, reach) for inputs in row] for row in game.pair(game.actions)]
+    moves = []
+    for row in game.pair(game.actions):
+        moves.append([Move(game, grid, inputs, hold, stay, reach) for inputs in row])
+        progress(0)
     levels = np.array([level(grid.nodes) for level in (stay, reach) if level], np.float32)
     values, floor = levels.min(axis=0), -np.abs(levels).max()
     stride, seconds, residual = hold * game.task.dt, 0.0, np.inf
@@ -113,4 +110,5 @@ def solve(
         values, seconds, residual = best, seconds + stride, float(np.abs(best - values).max()) / stride
         if residual <= tolerance:
             break
+        progress(seconds / horizon)
     return Solution(values, seconds, residual)

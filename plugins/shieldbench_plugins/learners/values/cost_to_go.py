@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from shieldbench import Array, CostToGo, Log, Model, Policy, Rng, Task
-from shieldbench_plugins.learners.values.evaluation import PolicyEvaluation, Regressor, Setup
+from shieldbench_plugins.learners.values.evaluation import PolicyEvaluation, Progress, Regressor, Setup
 from shieldbench_plugins.learners.values.threshold import lowest_unsafe
 
 SWEEPS = 6
@@ -67,7 +67,7 @@ class CostToGoLearner(PolicyEvaluation, name="cost_to_go"):
         return (self.refits + 1) * self.states * (8e-5 * self.horizon + 3e-4)
 
     def build(self, task: Task, belief: Model, policy: Policy, nominal: Policy, rng: Rng, log: Log) -> CostToGo:
-        setup = Setup(task, belief, policy, nominal, rng)
+        setup = Setup(task, belief, policy, nominal, rng, Progress(log))
         simulation, rounds, regressor = replace(setup, noisy=self.noisy), [], None
 
         def fit(new: Array, held: Array) -> CostToGo:

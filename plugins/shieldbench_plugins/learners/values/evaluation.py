@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from shieldbench import Array, Learner, Log, Model, Policy, Rng, Task, Value
+from shieldbench_plugins.certificates.slopes import steepest
 from shieldbench_plugins.filters.risk import mean
 from shieldbench_plugins.filters.solvers.base import RiskProblem
 from shieldbench_plugins.filters.solvers.screen import Screen
@@ -32,6 +33,17 @@ class Regressor:
         return self.outputs.undo(self.network(self.inputs(self.task.observe(x)))[0, :, 0])
 
 
+@dataclass
+class Progress:
+    """The share is known only between rounds; `tick` repeats it, to show that the job is alive."""
+
+    log: Log
+    share: float = 0.0
+
+    def tick(self) -> None:
+        self.log.progress(self.share)
+
+
 @dataclass(frozen=True)
 class Setup:
     task: Task
@@ -39,10 +51,12 @@ class Setup:
     backup: Policy
     nominal: Policy
     rng: Rng
+    progress: Progress
     noisy: bool = True
 
     def step(self, x: Array, draws: Array, u: Array | None = None) -> Array:
         """Under the backup policy, unless actions are given. A crashed state stays."""
+        self.progress.tick()
         noise = self.belief.noise(self.rng, len(x)) if self.noisy else None
         x_next = self.belief.step(x, self.backup(x) if u is None else u, draws, noise)
         return np.where(self.task.crashed(x)[:, None], x, x_next)
@@ -63,7 +77,12 @@ class Setup:
         sample = self.belief.sample(self.rng, 2)
         problem = RiskProblem(self.task, self.belief, value, sample, mean, value.threshold)
         filter = Screen(rounds=3, attempts=1).filter(problem, self.rng)
-        return visit(self.task, self.belief, lambda x: filter.decide(x, self.nominal(x)).action, self.rng, n, 200)
+
+        def act(x: Array) -> Array:
+            self.progress.tick()
+            return filter.decide(x, self.nominal(x)).action
+
+        return visit(self.task, self.belief, act, self.rng, n, 200)
 
 
 V = TypeVar("V", bound=Value)
@@ -89,11 +108,13 @@ class PolicyEvaluation(Learner):
             held, kept = np.split(setup.rng.permutation(visited), [int(HELD_OUT * len(visited))])
             states = setup.with_neighbours(held)
             value = fit(setup.with_neighbours(kept), states)
-            log.progress(done / (self.refits + 1))
+            setup.progress.share = done / (self.refits + 1)
             if done <= self.refits:
                 visited = setup.filtered_states(value, visits)
-        value = replace(value, steepness=_steepness(value, states))
+        near = states[np.abs(value(states) - value.threshold).argsort()[: len(states) // 2]]
+        value = replace(value, steepness=steepest(value, near))
         log.note(threshold=value.threshold, slack=value.slack, steepness_estimate=value.steepness)
+        log.note(belief_steps=setup.belief.calls)
         return value
 
     def regress(
@@ -110,13 +131,6 @@ class PolicyEvaluation(Learner):
             Scaler.fit(labels),
         )
         inputs, outputs = regressor.inputs(observations), regressor.outputs(labels[:, None])
-        regress(regressor.network, inputs, outputs, setup.rng, max(200, int(epochs * len(x) / BATCH)), expectile)
+        updates = max(200, int(epochs * len(x) / BATCH))
+        regress(regressor.network, inputs, outputs, setup.rng, updates, expectile, setup.progress.tick)
         return regressor
-
-
-def _steepness(value: Value, states: Array) -> float:
-    """The largest gradient norm, by central differences, among the half of the states nearest the threshold."""
-    near = states[np.abs(value(states) - value.threshold).argsort()[: len(states) // 2]]
-    step = 1e-3
-    slopes = [(value(near + shift) - value(near - shift)) / (2 * step) for shift in step * np.eye(near.shape[1])]
-    return float(np.linalg.norm(slopes, axis=0).max())

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from shieldbench import Array, Log, Model, Policy, Rng, Task, Value
-from shieldbench_plugins.learners.values.evaluation import PolicyEvaluation, Regressor, Setup
+from shieldbench_plugins.learners.values.evaluation import PolicyEvaluation, Progress, Regressor, Setup
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Peak(PolicyEvaluation, name="peak_value"):
         return (self.refits + 1) * self.states * (3e-5 * self.horizon + 3e-4)
 
     def build(self, task: Task, belief: Model, policy: Policy, nominal: Policy, rng: Rng, log: Log) -> PeakValue:
-        setup = Setup(task, belief, policy, nominal, rng)
+        setup = Setup(task, belief, policy, nominal, rng, Progress(log))
         states, labels, later = [], [], None
 
         def fit(new: Array, held: Array) -> PeakValue:

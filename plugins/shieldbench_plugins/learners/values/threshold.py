@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from shieldbench import Array, CostToGo, Learner, Log, Model, Policy, Rng, Task, Unsupported, Value
-from shieldbench_plugins.learners.values.evaluation import NEIGHBOURS, Setup
+from shieldbench_plugins.learners.values.evaluation import NEIGHBOURS, Progress, Setup
 from shieldbench_plugins.learners.visits import near_the_limit
 
 
@@ -24,9 +24,11 @@ class Calibration(Learner):
     nominal: str = "nominal"
     states: int = Field(20_000, ge=1000)
 
-    def sample(self, task: Task, belief: Model, value: Value, nominal: Policy, rng: Rng) -> Array:
+    def sample(self, task: Task, belief: Model, value: Value, nominal: Policy, rng: Rng, log: Log) -> Array:
         visited = near_the_limit(task, belief, nominal, value.backup, rng, self.states // (1 + NEIGHBOURS))
-        return Setup(task, belief, value.backup, nominal, rng).with_neighbours(visited)
+        states = Setup(task, belief, value.backup, nominal, rng, Progress(log)).with_neighbours(visited)
+        log.note(belief_steps=belief.calls)
+        return states
 
 
 class Calibrate(Calibration, name="calibrate"):
@@ -35,7 +37,7 @@ class Calibrate(Calibration, name="calibrate"):
     quantile: float = Field(0.0, ge=0, lt=1, description="share of those states that may count as safe")
 
     def build(self, task: Task, belief: Model, value: Value, nominal: Policy, rng: Rng, log: Log) -> Value:
-        threshold = lowest_unsafe(task, value, self.sample(task, belief, value, nominal, rng), self.quantile)
+        threshold = lowest_unsafe(task, value, self.sample(task, belief, value, nominal, rng, log), self.quantile)
         log.note(threshold=threshold)
         return replace(value, threshold=threshold)
 
@@ -44,7 +46,7 @@ class CostBound(Calibration, name="cost_bound"):
     """A cost-to-go with the cautious threshold of eq. 8, from its lowest sampled value: an estimate."""
 
     def build(self, task: Task, belief: Model, value: CostToGo, nominal: Policy, rng: Rng, log: Log) -> CostToGo:
-        lowest = max(0.0, float(value(self.sample(task, belief, value, nominal, rng)).min()))
+        lowest = max(0.0, float(value(self.sample(task, belief, value, nominal, rng, log)).min()))
         threshold = value.discount * lowest + task.unsafe_cost
         log.note(threshold=threshold)
         return replace(value, threshold=threshold)
