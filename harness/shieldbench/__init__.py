@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 from shieldbench.contracts.arrays import Array, Box, Fact, Rng
 from shieldbench.contracts.environment import Environments, Objective, TaskEnv, Training, Transitions
 from shieldbench.contracts.evaluation import Certifier, Chart, Metric, Probe
+from shieldbench.contracts.files import File, Function, Parcel
 from shieldbench.contracts.filter import Claim, ClaimingFilter, Decision, Filter, FilterPlugin, SimpleFilter, Status
 from shieldbench.contracts.hooks import hookimpl, plugins_in
 from shieldbench.contracts.log import Log
 from shieldbench.contracts.model import Model, Sample, Uncertainty
-from shieldbench.contracts.plugin import Parameters, Plugin
+from shieldbench.contracts.plugin import Parameters, Plugin, Resources
 from shieldbench.contracts.products import Barrier, CostToGo, Learner, Policy, Product, SafetyCritic, Value
 from shieldbench.contracts.task import Physics, Task
 from shieldbench.contracts.trace import Trace
@@ -34,8 +35,10 @@ __all__ = [
     "Decision",
     "Environments",
     "Fact",
+    "File",
     "Filter",
     "FilterPlugin",
+    "Function",
     "JobsFailed",
     "Learner",
     "Log",
@@ -44,11 +47,13 @@ __all__ = [
     "Objective",
     "Page",
     "Parameters",
+    "Parcel",
     "Physics",
     "Plugin",
     "Policy",
     "Probe",
     "Product",
+    "Resources",
     "Results",
     "Rng",
     "SafetyCritic",

@@ -16,14 +16,14 @@ from shieldbench.execution.keys import Keys
 from shieldbench.execution.progress import Progress
 from shieldbench.execution.scheduler import Scheduler, missing
 from shieldbench.execution.store import Store, write_atomically
+from shieldbench.manifest import FILE as MANIFEST
+from shieldbench.manifest import Manifest, provenance
 from shieldbench.planning import source
 from shieldbench.planning.plan import Plan
 from shieldbench.planning.planner import make_plan
 
 if TYPE_CHECKING:  # reporting needs pandas and Matplotlib, which planning should not wait for
     from shieldbench.reporting.results import Results
-
-MANIFEST = "manifest.json"
 
 
 class JobsFailed(RuntimeError):
@@ -67,11 +67,12 @@ def run(
     """
     if workers is not None and workers < 1:
         raise BadInput(f"--workers must be at least 1, not {workers}")
-    planned, out = make_plan(source.read(suite, overrides)), Path(out).resolve()
+    written = source.read(suite, overrides)
+    planned, out = make_plan(written), Path(out).resolve()
     store = Store(out)
     store.create()
 
-    from shieldbench.reporting.results import Manifest, Results
+    from shieldbench.reporting.results import Results
     from shieldbench.reporting.tracking import Tracking
 
     Tracking(out, tracking_uri).check()
@@ -88,14 +89,14 @@ def run(
     log = out / planned.name / "failures.log"
     write_atomically(log, details.encode()) if details else log.unlink(missing_ok=True)
     reasons = {job: failure.reason for job, failure in failures.items()}
-    manifest = Manifest(plan=planned, keys=keys.finished(), failures=reasons)
+    manifest = Manifest(plan=planned, keys=keys.finished(), failures=reasons, provenance=provenance(written.path))
     write_atomically(out / planned.name / MANIFEST, manifest.model_dump_json().encode())
     return _publish(Results(manifest, out), tracking_uri)
 
 
 def report(suite: str | Path, out: str | Path = "results", *, tracking_uri: str | None = None) -> Results:
     """Write the tables, the report and MLflow's runs again, from the stored traces of the suite's last run."""
-    from shieldbench.reporting.results import Manifest, Results
+    from shieldbench.reporting.results import Results
     from shieldbench.reporting.tracking import Tracking
 
     out = Path(out).resolve()

@@ -1,11 +1,8 @@
 """Finding plugins, and converting between plugins and the plain entries of a suite."""
 
 import functools
-import importlib
 import importlib.metadata
 import inspect
-import sys
-import types
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,12 +12,12 @@ import pluggy
 from pydantic_core import to_jsonable_python
 
 from shieldbench.contracts import hooks
-from shieldbench.contracts.plugin import Parameters, Plugin
+from shieldbench.contracts.files import File, Function, file_of, load_module
+from shieldbench.contracts.plugin import Context, Parameters, Plugin
 from shieldbench.errors import choices
 
 Entry = dict[str, Any]
 """`{type: ..., parameter: value, ...}` in plain data."""
-_FILE_MODULE = "shieldbench_file_"
 
 
 @dataclass(frozen=True)
@@ -73,15 +70,7 @@ def find(kind: str, name: object, folder: Path | None = None) -> type[Plugin]:
 
 def _import_class(reference: str, folder: Path | None) -> type[Plugin]:
     source, _, name = reference.rpartition(":")
-    try:
-        if source.endswith(".py"):
-            path = Path(source).expanduser()
-            beside_suite = (folder or Path()) / path
-            module = load_file((beside_suite if beside_suite.exists() else path).resolve())
-        else:
-            module = importlib.import_module(source)
-    except Exception as error:
-        raise ValueError(f"cannot load {source}: {type(error).__name__}: {error}") from None
+    module = load_module(source, folder)
     plugins = {key: cls for key, cls in vars(module).items() if isinstance(cls, type) and issubclass(cls, Plugin)}
     if name not in plugins:
         own = [key for key, cls in plugins.items() if cls.__module__ == module.__name__]
@@ -89,50 +78,27 @@ def _import_class(reference: str, folder: Path | None) -> type[Plugin]:
     return plugins[name]
 
 
-def load_file(path: Path) -> types.ModuleType:
-    """Run a plugin file, once per content. It can import the files beside it."""
-    module = _run_file(path, path.read_bytes())
-    sys.modules[module.__name__] = module
-    return module
-
-
-@functools.cache
-def _run_file(path: Path, source: bytes) -> types.ModuleType:
-    module = types.ModuleType(_FILE_MODULE + path.stem.replace(".", "_"))
-    module.__file__ = str(path)
-    sys.modules[module.__name__] = module
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
-    exec(compile(source, path, "exec"), vars(module))
-    _files.update(
-        {cls: path for cls in vars(module).values() if isinstance(cls, type) and cls.__module__ == module.__name__}
-    )
-    return module
-
-
-_files: dict[type, Path] = {}
-
-
 def source_file(cls: type) -> Path:
-    return _files.get(cls) or Path(inspect.getfile(cls))
+    return file_of.get(cls) or Path(inspect.getfile(cls))
 
 
 def type_name(cls: type[Plugin]) -> str:
     """The inverse of `find`."""
-    if cls in _files:
-        return f"{_files[cls]}:{cls.__name__}"
+    if cls in file_of:
+        return f"{file_of[cls]}:{cls.__name__}"
     names = [name for name, classes in catalogue().of_kind(cls.kind).items() if classes == [cls]]
     return names[0] if names else f"{cls.__module__}:{cls.__name__}"
 
 
 def instantiate(kind: str, entry: Entry, folder: Path | None = None) -> Any:
     parameters = {key: value for key, value in entry.items() if key != "type"}
-    resolver = functools.partial(find, folder=folder)
-    return resolver(kind, entry["type"]).model_validate(parameters, context=resolver)
+    return find(kind, entry["type"], folder).model_validate(parameters, context=Context(find, folder))
 
 
 def describe(value: Any) -> Any:
     """A plugin's entry, with every default filled in."""
+    if isinstance(value, File | Function):
+        return str(value)
     if isinstance(value, Parameters):
         named = {"type": type_name(type(value))} if isinstance(value, Plugin) else {}
         return named | {key: describe(inner) for key, inner in value.as_dict().items()}

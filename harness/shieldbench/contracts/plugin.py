@@ -1,12 +1,31 @@
 """The base of every plugin: frozen, validated parameters."""
 
 import typing
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, ModelWrapValidatorHandler, ValidationInfo, field_validator, model_validator
 from pydantic_core import PydanticCustomError
 
 from shieldbench.errors import choices
+
+
+@dataclass(frozen=True)
+class Context:
+    """What validation needs to read the entries of a suite."""
+
+    find: "Callable[[str, object, Path | None], type[Plugin]]"
+    folder: Path | None
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What a job reserves, all at once and on one machine. Further cores are for Ray actors that it starts."""
+
+    cores: int = 1
+    gpus: float = 0.0
 
 
 class Parameters(BaseModel):
@@ -64,7 +83,7 @@ class Plugin(Parameters):
             return parse(given)
         if "type" not in entry:
             raise ValueError(f"needs a type; see `shieldbench list {cls.kind}`")
-        chosen: type[Plugin] = info.context(cls.kind, entry["type"])
+        chosen: type[Plugin] = info.context.find(cls.kind, entry["type"], info.context.folder)
         parameters = {key: value for key, value in entry.items() if key != "type"}
         return chosen.model_validate(parameters, context=info.context)
 
@@ -72,6 +91,10 @@ class Plugin(Parameters):
     def effort(self) -> float:
         """Rough CPU seconds of `build` (of one decision, for a filter). Orders jobs and scales progress."""
         return 1.0
+
+    @property
+    def resources(self) -> Resources:
+        return Resources()
 
     def check(self, task: Any) -> None:
         """Raise `Unsupported` if the task does not suit. Runs before any job; types need no check here."""

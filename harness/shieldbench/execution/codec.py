@@ -11,7 +11,9 @@ import safetensors.numpy
 
 from shieldbench import registry
 from shieldbench.contracts.arrays import Array
+from shieldbench.contracts.files import File, Function
 from shieldbench.contracts.plugin import Parameters, Plugin
+from shieldbench.execution.shipping import origin, pack, unpack
 
 _TREE = "tree"
 
@@ -34,6 +36,11 @@ def encode(product: object) -> bytes:
             return {"tuple": flatten(list(value))}
         if isinstance(value, dict):
             return {"dict": [[flatten(key), flatten(inner)] for key, inner in value.items()]}
+        if isinstance(value, File | Function) and origin(value):
+            main, bundle = pack(value)
+            files = {name: flatten(np.frombuffer(content, np.uint8)) for name, content in bundle.items()}
+            written = f"{main}:{value.name}" if isinstance(value, Function) else main
+            return {"class": [type(value).__module__, type(value).__qualname__], "written": written, "files": files}
         if isinstance(value, Parameters):
             fields = value.as_dict()
         elif dataclasses.is_dataclass(value):
@@ -68,12 +75,20 @@ def decode(content: bytes) -> Any:
             case {"plugin": [kind, name], "fields": fields}:
                 return construct(registry.find(kind, name), fields)
             case {"class": [module, name], "fields": fields}:
-                return construct(functools.reduce(getattr, name.split("."), importlib.import_module(module)), fields)
+                return construct(_class(module, name), fields)
+            case {"class": [module, name], "written": written, "files": files}:
+                folder = unpack({path: assemble(array).tobytes() for path, array in files.items()})
+                return _class(module, name).model_validate(str(folder / written))
         return tree
 
     def construct(cls: Any, fields: dict[str, Any]) -> Any:
-        if not (isinstance(cls, type) and (dataclasses.is_dataclass(cls) or issubclass(cls, Parameters))):
-            raise TypeError(f"a stored product names {cls!r}, which is not a dataclass")
         return cls(**{name: assemble(inner) for name, inner in fields.items()})
 
     return assemble(json.loads(arrays[_TREE].tobytes()))
+
+
+def _class(module: str, name: str) -> Any:
+    cls: Any = functools.reduce(getattr, name.split("."), importlib.import_module(module))
+    if not (isinstance(cls, type) and (dataclasses.is_dataclass(cls) or issubclass(cls, Parameters))):
+        raise TypeError(f"a stored product names {cls!r}, which is not a dataclass")
+    return cls

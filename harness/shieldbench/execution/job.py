@@ -40,7 +40,7 @@ class Job:
                 posted = time.monotonic()
                 post(share)
 
-        log = Log(progress)
+        log = Log(progress=progress)
         try:
             graph = {name: Node.model_validate_json(node) for name, node in self.graph.items()}
             if fingerprints(graph) != self.fingerprints:

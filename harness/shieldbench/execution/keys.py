@@ -1,31 +1,34 @@
 """Job keys. A key is known once the job's inputs are stored, since it covers their content."""
 
 import functools
-import json
 from typing import Any
 
-from shieldbench import registry
-from shieldbench.contracts.plugin import Plugin
+from pydantic_core import to_jsonable_python
+
+from shieldbench.contracts.files import File, Function
+from shieldbench.contracts.plugin import Parameters, Plugin
 from shieldbench.execution.graph import Graph
-from shieldbench.execution.sources import source_digest
-from shieldbench.execution.store import Record, Store, digest
-
-
-def digest_data(data: Any) -> str:
-    return digest(json.dumps(data, sort_keys=True).encode())
+from shieldbench.execution.shipping import bundle_digest, pack
+from shieldbench.execution.sources import code_of
+from shieldbench.execution.store import Record, Store, digest_data
 
 
 def fingerprints(graph: Graph) -> dict[str, str]:
-    """A digest of each node's parameters and present source, without the names of its inputs."""
-    source = functools.cache(source_digest)
+    """A digest of each node's parameters, present source and files, without the names of its inputs."""
+    source = functools.cache(lambda maker: code_of(maker).digest)
+    content = functools.cache(lambda file: bundle_digest(pack(file)[1]))
 
     def expand(value: Any) -> Any:
-        if isinstance(value, list | tuple):
-            return [expand(inner) for inner in value]
-        if not isinstance(value, Plugin):
-            return registry.describe(value)
-        cls: type = type(value)
-        return {"type": [cls.__name__, source(cls)]} | {key: expand(inner) for key, inner in value.as_dict().items()}
+        if isinstance(value, File):
+            return content(value)
+        if isinstance(value, Function):
+            return [value.name, source(value)]
+        if isinstance(value, Parameters):
+            named = {"type": [type(value).__name__, source(type(value))]} if isinstance(value, Plugin) else {}
+            return expand(value.as_dict()) | named
+        if isinstance(value, dict):
+            return {key: expand(inner) for key, inner in value.items()}
+        return [expand(inner) for inner in value] if isinstance(value, list | tuple) else to_jsonable_python(value)
 
     return {
         name: digest_data({key: value for key, value in expand(node.plugin).items() if key not in node.needs})

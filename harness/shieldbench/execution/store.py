@@ -1,9 +1,11 @@
 """The content-addressed store: the truth that tables, reports and MLflow are views of."""
 
 import hashlib
+import json
 import os
 import uuid
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -29,6 +31,10 @@ def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:32]
 
 
+def digest_data(data: Any) -> str:
+    return digest(json.dumps(data, sort_keys=True).encode())
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
@@ -45,7 +51,7 @@ def write_atomically(path: Path, content: bytes) -> None:
 class Store:
     """Per job key, a product and a record. The record is written last, so it marks the job as done."""
 
-    def __init__(self, out: Path) -> None:
+    def __init__(self, out: Path, url: str | None = None) -> None:
         self.root = out / "_store"
         self._marker = self.root / "FORMAT"
         if self._marker.is_file() and (found := self._marker.read_text().strip()) != FORMAT:

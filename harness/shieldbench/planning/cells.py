@@ -106,8 +106,11 @@ class SettingPlanner:
         block = block_size(size.horizon)
         for seed, wiring in self.wirings.items():
             belief = wiring.add(f"{key}.belief", candidate.belief) if candidate.belief else wiring.get("belief")
-            cell.belief[seed], cell.filter[seed] = (belief, wiring.add(key, candidate.plugin, {"belief": belief}))
-            given = {"filter": cell.filter[seed], "belief": belief if simulates else None}
+            if candidate.nominal != "nominal":
+                cell.nominal[seed] = wiring.get(f"learn.{candidate.nominal}")
+            own = {"belief": belief} | cell.own_nominal(seed)
+            cell.belief[seed], cell.filter[seed] = belief, wiring.add(key, candidate.plugin, own)
+            given = own | {"filter": cell.filter[seed], "belief": belief if simulates else None}
             cell.rollouts[seed] = []
             for first in range(0, size.episodes, block):
                 rollout = Rollout(seed=seed, first=first, count=min(block, size.episodes - first), horizon=size.horizon)
@@ -132,7 +135,7 @@ class SettingPlanner:
                 jobs = {}
                 for seed, wiring in self.wirings.items():
                     given = {"filter": cell.filter[seed], "belief": cell.belief[seed], "trace": cell.rollouts[seed][0]}
-                    jobs[seed] = wiring.add(key, plugin, given, f"{name} of {cell.name}")
+                    jobs[seed] = wiring.add(key, plugin, given | cell.own_nominal(seed), f"{name} of {cell.name}")
                 if plugin.kind == "probe":
                     cell.probes[name] = jobs
                 else:

@@ -22,6 +22,8 @@ class Candidate:
     plugin: Plugin
     belief: Plugin | None
     size: Size
+    nominal: str
+    """The product that proposes the actions."""
 
 
 @dataclass(frozen=True)
@@ -71,13 +73,17 @@ class Parsed:
             for swept, entry in expand.combinations(key, expand.without_grid(written), expand.grid_of(key, written)):
                 own = {name: entry.pop(name) for name in Size.model_fields if name in entry}
                 size = validated(key, Size, {"episodes": self.suite.episodes, "horizon": self.suite.horizon} | own)
+                if (nominal := entry.pop("nominal", None)) is not None:
+                    own["nominal"] = nominal
+                    if not isinstance(nominal, str) or nominal not in self.suite.learn:
+                        raise Problem(f"{key}.nominal", f"expected a product; {choices(nominal, self.suite.learn)}")
                 belief = entry.pop("belief", None)
                 belief = belief and parse_plugin("uncertainty", f"{key}.belief", belief, folder)
                 plugin = parse_plugin("filter", key, entry, folder)
                 self.complete["filters"][label] = (
                     registry.describe(plugin) | own | registry.describe({"belief": belief} if belief else {})
                 )
-                yield Candidate(label, swept, plugin, belief or None, size)
+                yield Candidate(label, swept, plugin, belief or None, size, nominal or "nominal")
 
     def _automatic(self, kind: str, listed: list[Plugin]) -> dict[str, Plugin]:
         offered = registry.catalogue().of_kind(kind).items()

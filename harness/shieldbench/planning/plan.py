@@ -40,6 +40,11 @@ class Cell(BaseModel):
     belief: BySeed = {}
     rollouts: dict[int, list[str]] = {}
     probes: dict[str, BySeed] = {}
+    nominal: BySeed = {}
+    """Empty if it protects `learn.nominal`."""
+
+    def own_nominal(self, seed: int) -> dict[str, str]:
+        return {"nominal": self.nominal[seed]} if self.nominal else {}
 
 
 class Guarantee(BaseModel):

@@ -18,7 +18,7 @@ from shieldbench.contracts.products import Product
 from shieldbench.contracts.task import Task
 from shieldbench.errors import Unsupported, choices
 from shieldbench.execution.graph import Builder, Node, ancestors
-from shieldbench.execution.keys import digest_data
+from shieldbench.execution.store import digest_data
 from shieldbench.planning.source import Problem
 
 _MUST_RETURN: dict[str, type] = {"filter": Filter, "uncertainty": Model, "learner": Product}

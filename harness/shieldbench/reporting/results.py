@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel
 
 from shieldbench import registry
 from shieldbench.contracts.filter import Filter
@@ -19,19 +18,11 @@ from shieldbench.errors import BadInput, choices
 from shieldbench.execution.codec import decode
 from shieldbench.execution.graph import Builder
 from shieldbench.execution.store import Record, Store
-from shieldbench.planning.plan import Cell, Plan, Setting
+from shieldbench.manifest import Manifest
+from shieldbench.planning.plan import Cell, Setting
 from shieldbench.reporting.tables import EPISODE_COLUMNS, SUMMARY_COLUMNS, episode_columns, summary_row
 
 T = TypeVar("T")
-
-
-class Manifest(BaseModel):
-    """The plan of a suite's latest run, and where its jobs are in the store."""
-
-    plan: Plan
-    keys: dict[str, str]
-    """By node, for the jobs that finished."""
-    failures: dict[str, str] = {}
 
 
 class Results:
@@ -40,7 +31,7 @@ class Results:
     def __init__(self, manifest: Manifest, out: Path) -> None:
         self.manifest, self.plan, self.out = manifest, manifest.plan, out
         self.folder = out / self.plan.name
-        self._store = Store(out)
+        self._store = Store(out, manifest.store)
         self.errors: dict[str, None] = {}
         self.settings = self.plan.settings
         self.cells = {

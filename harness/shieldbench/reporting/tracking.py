@@ -18,7 +18,7 @@ from urllib.parse import urlsplit
 from filelock import FileLock
 
 from shieldbench.errors import BadInput
-from shieldbench.execution.keys import digest_data
+from shieldbench.execution.store import digest_data
 from shieldbench.reporting.results import Results
 
 _ENVIRONMENT = {

@@ -1,0 +1,50 @@
+"""What a run or a report prints when it ends."""
+
+from __future__ import annotations
+
+import shlex
+import sys
+from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+
+from shieldbench.api import JobsFailed
+from shieldbench.planning.plan import Plan
+
+if TYPE_CHECKING:
+    from shieldbench.reporting.results import Results
+
+MOST_FAILURES_SHOWN = 10
+
+
+def conclude(arguments: Namespace, work: Callable[[], Results]) -> int:
+    try:
+        results, failures = work(), []
+    except JobsFailed as failed:
+        results, failures = failed.results, failed.failures
+    from shieldbench.reporting.terminal import print_summary
+    from shieldbench.reporting.tracking import Tracking
+
+    print_summary(Console(), results.summary)
+    print_skipped(results.plan)
+    folder = Path(arguments.out, results.plan.name)
+    print(f"\nReport: {folder / 'report.html'}")
+    if arguments.tracking_uri:
+        print(f"MLflow: {Tracking(results.out, arguments.tracking_uri).address}")
+    else:
+        print(f"MLflow: shieldbench ui --out {shlex.quote(arguments.out)}")
+    for failure in failures[:MOST_FAILURES_SHOWN]:
+        print(f"failed: {failure}", file=sys.stderr)
+    if len(failures) > MOST_FAILURES_SHOWN:
+        print(f"and {len(failures) - MOST_FAILURES_SHOWN} more, listed in the report", file=sys.stderr)
+    if (folder / "failures.log").exists():
+        print(f"Tracebacks: {folder / 'failures.log'}", file=sys.stderr)
+    return 1 if failures else 0
+
+
+def print_skipped(plan: Plan) -> None:
+    for skipped in plan.skipped:
+        print(f"refused  {skipped.setting}/{skipped.label}: {skipped.reason}")

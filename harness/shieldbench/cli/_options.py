@@ -1,0 +1,23 @@
+"""Arguments that several commands take."""
+
+from argparse import ArgumentParser
+
+
+def suite(parser: ArgumentParser) -> None:
+    parser.add_argument("suite", metavar="SUITE", help="a shipped name or the path of a YAML file")
+
+
+def overrides(parser: ArgumentParser) -> None:
+    parser.add_argument("overrides", nargs="*", default=[], metavar="key=value", help="such as seeds=1")
+
+
+def out(parser: ArgumentParser) -> None:
+    parser.add_argument("--out", default="results", metavar="DIR", help="the results folder (default: results)")
+
+
+def store(parser: ArgumentParser) -> None:
+    parser.add_argument("--store", metavar="URL", help="a store such as s3://bucket/path to use instead of DIR/_store")
+
+
+def tracking_uri(parser: ArgumentParser) -> None:
+    parser.add_argument("--tracking-uri", metavar="URI", help="an MLflow server to use instead of DIR/mlflow.db")

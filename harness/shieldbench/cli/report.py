@@ -1,0 +1,18 @@
+"""Make the tables and figures again, from stored traces."""
+
+from argparse import ArgumentParser, Namespace
+
+from shieldbench.cli import _options
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    _options.suite(parser)
+    _options.out(parser)
+    _options.tracking_uri(parser)
+
+
+def main(arguments: Namespace) -> int:
+    from shieldbench import api
+    from shieldbench.cli._ending import conclude
+
+    return conclude(arguments, lambda: api.report(arguments.suite, arguments.out, tracking_uri=arguments.tracking_uri))
