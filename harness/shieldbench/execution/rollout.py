@@ -40,7 +40,7 @@ class Rollout(Plugin):
     def build(self, task: Task, plant: Model, nominal: Policy, filter: Filter, belief: Model | None, log: Log) -> Trace:
         trace = self._run(task, plant, nominal, filter, belief, log)
         if self.first == 0:
-            for index, seconds in enumerate(_latencies(filter, trace)):
+            for index, seconds in enumerate(_latencies(filter, trace, log)):
                 log.record(index, latency_ms=1e3 * seconds)
         return trace
 
@@ -66,9 +66,10 @@ class Rollout(Plugin):
         calls_before = belief.calls if belief else 0
         filter.reset()
         for step, (noise, chance) in zip(range(steps), self._chances(plant), strict=False):
-            proposed[step] = _checked(task, nominal.act(x.copy(), chance), n, "the nominal policy", step)
+            log.at(step)
+            proposed[step] = _checked(task, nominal.act(x.copy(), chance), n, "the nominal policy")
             decision = filter.decide(x.copy(), proposed[step].copy())
-            actions[step], status[step] = _judged(task, decision, n, step)
+            actions[step], status[step] = _judged(task, decision, n)
             for name, values in decision.diagnostics.items():
                 if name not in diagnostics:
                     diagnostics[name] = np.full((steps, n), np.nan)
@@ -76,8 +77,9 @@ class Rollout(Plugin):
             x_next = plant.step(x, actions[step], draws, noise)
             rewards[step], live[step] = task.reward(x, actions[step], x_next), alive
             states[step + 1] = np.where(alive[:, None], x_next, states[step])
-            if not (np.isfinite(states[step + 1]).all() and np.isfinite(rewards[step, alive]).all()):
-                raise FloatingPointError(f"the plant's state or reward is not finite at step {step}")
+            if (lost := alive & ~(np.isfinite(x_next).all(axis=1) & np.isfinite(rewards[step]))).any():
+                episode = self.first + lost.argmax()
+                raise FloatingPointError(f"the plant diverged in episode {episode}: its state or reward is not finite")
             alive, decisions = alive & ~task.crashed(x_next), decisions + n
             x = np.where(alive[:, None], x_next, x)  # a crashed row idles in its last live state
             log.progress(step / steps)
@@ -87,7 +89,8 @@ class Rollout(Plugin):
         if not live.all():
             rewards[~live] = task.crash_reward
         margins = task.margins(states.reshape(-1, x.shape[1])).reshape(steps + 1, n, len(task.constraints))
-        if np.isnan(margins).any():
+        if (undefined := np.isnan(margins).any(axis=(1, 2))).any():
+            log.at(max(0, int(undefined.argmax()) - 1))
             raise FloatingPointError("the task returned a margin that is NaN")
         return Trace(
             states=states.swapaxes(0, 1),
@@ -104,23 +107,23 @@ class Rollout(Plugin):
         )
 
 
-def _checked(task: Task, u: Array, n: int, author: str, step: int) -> Array:
+def _checked(task: Task, u: Array, n: int, author: str) -> Array:
     u = np.asarray(u, float)
     if u.shape != (n, task.actions.size):
         raise ValueError(f"{author} returned actions of shape {u.shape}, not {(n, task.actions.size)}")
     if not (valid := task.allows(u)).all():
-        raise ValueError(f"{author} returned {u[~valid][0].tolist()} at step {step}, which is NaN or out of bounds")
+        raise ValueError(f"{author} returned {u[~valid][0].tolist()}, which is NaN or out of bounds")
     return u
 
 
-def _judged(task: Task, decision: Decision, n: int, step: int) -> tuple[Array, Array]:
+def _judged(task: Task, decision: Decision, n: int) -> tuple[Array, Array]:
     status = np.asarray(decision.status)
     if not ((status >= min(Status)) & (status <= max(Status))).all():
-        raise ValueError(f"the filter returned a status that is not a Status at step {step}")
-    return _checked(task, decision.action, n, "the filter", step), status
+        raise ValueError("the filter returned a status that is not a Status")
+    return _checked(task, decision.action, n, "the filter"), status
 
 
-def _latencies(filter: Filter, trace: Trace) -> list[float]:
+def _latencies(filter: Filter, trace: Trace, log: Log) -> list[float]:
     """Seconds per decision at batch size one, replaying the trace's first steps after a warm-up."""
     episodes, steps = np.nonzero(trace.live)
     wanted = min(1000, max(100, len(steps) // 4))
@@ -129,6 +132,7 @@ def _latencies(filter: Filter, trace: Trace) -> list[float]:
     seconds: list[float] = []
     deadline = time.monotonic() + LATENCY_SECONDS
     for episode, step in zip(episodes[:wanted], steps[:wanted], strict=True):
+        log.at(int(step))
         if step == 0:
             filter.reset()
         x, u = trace.states[episode, step, None].copy(), trace.proposed[episode, step, None].copy()
