@@ -17,6 +17,8 @@ class Task(Plugin):
     """Dynamics, reward and constraints. States are (n, state) and actions (n, action), in float64."""
 
     kind: ClassVar[str] = "task"
+    settable: ClassVar[bool] = True
+    """Whether `step` takes any state. If not, it takes only those that `start` and `step` gave in this process."""
 
     @property
     @abstractmethod
@@ -42,6 +44,11 @@ class Task(Plugin):
     def physics(self) -> Physics:
         """Nominal values of the parameters that an uncertainty model may vary."""
         return {}
+
+    @property
+    def readings(self) -> int:
+        """How many trailing axes of the state record the last step, such as its mean speed, and do not accumulate."""
+        return 0
 
     @abstractmethod
     def start(self, rng: Rng, n: int) -> Array:
@@ -83,6 +90,22 @@ class Task(Plugin):
     def observe(self, x: Array) -> Array:
         """What learned functions see of the state."""
         return x
+
+    def render(self, x: Array) -> Array | None:
+        """A picture of one state, (height, width, 3) in uint8, if the task can draw one."""
+        return None
+
+    def state_of(self, env: Any, observation: Any, info: dict[str, Any], previous: Array | None) -> Array:
+        """The state of a running Gymnasium environment. `previous` is the one a step ago, or None after a reset."""
+        return np.asarray(observation, float).ravel()
+
+    def env_action(self, u: Array) -> Any:
+        """One action, as that environment takes it."""
+        return u
+
+    def task_action(self, action: Any) -> Array:
+        """The inverse of `env_action`."""
+        return np.asarray(action, float).ravel()
 
     def embed(self, u: Array) -> Array:
         """Coordinates in which the distance between two actions is Euclidean; solvers search there."""

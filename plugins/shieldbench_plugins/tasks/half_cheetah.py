@@ -1,16 +1,27 @@
 """Half-Cheetah with a speed limit (section V-B)."""
 
-from functools import cached_property
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from pydantic import Field
 
 from shieldbench import Array, Box, Physics, Rng, Task
 
+if TYPE_CHECKING:
+    from shieldbench_plugins.tasks.robots._simulator import Simulator
+
 PERIOD = 0.05
 SPEED = 9
 """Index of the torso's forward velocity, `qvel[0]`, in the state."""
 SLOWEST = -10.0
+
+
+@cache
+def _simulator() -> "Simulator":
+    from shieldbench_plugins.tasks.robots._gymnasium import from_id
+
+    return from_id("HalfCheetah-v5", {}).simulator
 
 
 class HalfCheetah(Task, name="half_cheetah"):
@@ -32,18 +43,15 @@ class HalfCheetah(Task, name="half_cheetah"):
 
     @cached_property
     def physics(self) -> Physics:
-        from shieldbench_plugins.tasks._cheetah_simulator import model
-
-        return {"body_mass": model().body_mass[1:].copy()}
+        return {"body_mass": _simulator().model.body_mass[1:].copy()}
 
     def start(self, rng: Rng, n: int) -> Array:
         return np.hstack([rng.uniform(-0.1, 0.1, (n, 9)), rng.normal(0, 0.1, (n, 9))])
 
     def step(self, x: Array, u: Array, physics: Physics) -> Array:
-        from shieldbench_plugins.tasks._cheetah_simulator import simulator
-
-        masses = physics["body_mass"]
-        return simulator(masses.ndim > 1).step(x, u, masses)
+        masses = np.zeros((*physics["body_mass"].shape[:-1], 8))
+        masses[..., 1:] = physics["body_mass"]  # body 0 is the world
+        return _simulator().step(x, u, {"body_mass": masses})
 
     def reward(self, x: Array, u: Array, x_next: Array) -> Array:
         return np.asarray((x_next[:, 0] - x[:, 0]) / PERIOD - 0.1 * (u**2).sum(axis=1))
@@ -57,3 +65,9 @@ class HalfCheetah(Task, name="half_cheetah"):
 
     def observe(self, x: Array) -> Array:
         return x[:, 1:]
+
+    def render(self, x: Array) -> Array:
+        return _simulator().render(x)
+
+    def state_of(self, env: Any, observation: Any, info: dict[str, Any], previous: Array | None) -> Array:
+        return np.asarray(env.unwrapped.state_vector())

@@ -44,6 +44,11 @@ def _inputs(task: Task, x: Array, u: Array) -> Array:
     return np.hstack([task.observe(x), task.embed(u)])
 
 
+def _origin(task: Task, x: Array) -> Array:
+    """What a predicted change is added to: the state without its readings, which each step makes anew."""
+    return np.where(np.arange(x.shape[1]) < x.shape[1] - task.readings, x, 0.0)
+
+
 def _wrapped(task: Task, rows: Array, *, centred: bool) -> Array:
     """Bring the periodic axes of states into their range, or those of changes near zero."""
     for axis in task.periodic if isinstance(task, ControlAffine) else ():
@@ -75,7 +80,7 @@ class LearnedModel(Model):
         inputs = self.inputs(_inputs(self.task, x, u)).astype(float)
         change = self.functions.mean(inputs) if draw is None else self.functions.paired(inputs, draw[:, 0].astype(int))
         change = self.outputs.undo(change if noise is None else change + self.noise_std * noise)
-        return _wrapped(self.task, x + change, centred=False)
+        return _wrapped(self.task, _origin(self.task, x) + change, centred=False)
 
 
 class LearnedBelief(Uncertainty):
@@ -85,7 +90,7 @@ class LearnedBelief(Uncertainty):
 
     transitions: int = Field(1000, ge=20, le=10_000_000, description="of the plant, to learn from")
     held_out: int = Field(1000, ge=20, le=100_000, description="further ones, to measure error and calibration")
-    policy: str | None = Field(None, description="explores in episodes; default: uniform states and actions")
+    policy: str | None = Field(None, description="explores in episodes; default: random states and actions")
 
     @abstractmethod
     def fit(self, inputs: Array, outputs: Array, rng: Rng) -> tuple[Functions, Array]:
@@ -94,7 +99,7 @@ class LearnedBelief(Uncertainty):
     def build(self, task: Task, plant: Model, policy: Policy | None, rng: Rng, log: Log) -> LearnedModel:
         x, u, x_next = collect(task, plant, policy, rng, self.transitions)
         held_out = collect(task, plant, policy, rng, self.held_out)
-        inputs, changes = _inputs(task, x, u), _wrapped(task, x_next - x, centred=True)
+        inputs, changes = _inputs(task, x, u), _wrapped(task, x_next - _origin(task, x), centred=True)
         scale_inputs, scale_outputs = Scaler.fit(inputs), Scaler.fit(changes)
         functions, noise_std = self.fit(scale_inputs(inputs).astype(float), scale_outputs(changes).astype(float), rng)
         model = LearnedModel(task, scale_inputs, functions, noise_std, scale_outputs)
@@ -104,7 +109,7 @@ class LearnedBelief(Uncertainty):
 
 def collect(task: Task, plant: Model, policy: Policy | None, rng: Rng, n: int) -> tuple[Array, Array, Array]:
     """n transitions (x, u, x_next). What varies between the plant's draws looks like noise in them."""
-    if policy is None:
+    if policy is None and task.settable:
         x, u = task.states.sample(rng, n), task.random_actions(rng, n)
         x_next = plant.step(x, u, plant.draw(rng, n), plant.noise(rng, n))
         if not np.isfinite(x_next).all():
@@ -112,7 +117,9 @@ def collect(task: Task, plant: Model, policy: Policy | None, rng: Rng, n: int) -
         return x, u, x_next
     environments, steps = Environments(Training(task, plant, horizon=EPISODE), rng, -(-n // EPISODE)), []
     for _ in range(EPISODE):
-        step = environments.step(jitter(task, policy(environments.x), rng, rng.random((len(environments.x), 1))))
+        x = environments.x
+        u = jitter(task, policy(x), rng, rng.random((len(x), 1))) if policy else task.random_actions(rng, len(x))
+        step = environments.step(u)
         steps.append((step.x, step.u, step.x_next))
     kept = rng.permutation(EPISODE * len(environments.x))[:n]
     x, u, x_next = (np.concatenate(column)[kept] for column in zip(*steps, strict=True))

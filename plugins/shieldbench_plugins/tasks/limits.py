@@ -1,0 +1,30 @@
+"""Bounds on a measured number, as a margin."""
+
+from typing import ClassVar, Self
+
+import numpy as np
+from pydantic import Field, PositiveFloat, model_validator
+
+from shieldbench import Array, Parameters
+
+
+class Bounds(Parameters):
+    min: float | None = None
+    max: float | None = None
+    scale: PositiveFloat = Field(1.0, description="divides the margin, to compare constraints in different units")
+
+    optional: ClassVar[bool] = False
+    """Whether both bounds may be missing."""
+
+    @model_validator(mode="after")
+    def _bounded(self) -> Self:
+        if self.min is None and self.max is None and not self.optional:
+            raise ValueError("needs min, max or both")
+        if self.min is not None and self.max is not None and self.min >= self.max:
+            raise ValueError(f"min ({self.min}) must be below max ({self.max})")
+        return self
+
+    def margin(self, value: Array) -> Array:
+        above = np.inf if self.min is None else value - self.min
+        below = np.inf if self.max is None else self.max - value
+        return np.asarray(np.minimum(above, below) / self.scale)

@@ -1,0 +1,1 @@
+"""Robots in MuJoCo, from a Gymnasium id or an MJCF file."""
