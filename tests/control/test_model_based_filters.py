@@ -140,6 +140,13 @@ def test_success_on_a_grid_barrier_holds_on_that_barrier_against_the_adversary(r
     assert (decision.status == Status.MODIFIED).sum() > 30
 
 
+def test_the_cbf_counts_a_model_call_for_each_answer_of_the_adversary():
+    task = DoubleIntegrator(disturbance=0.3)
+    model = Exact().build(task)
+    CbfQp().build(task, model, BrakingBarrier().build(task, model))(np.zeros((5, 2)), np.zeros((5, 1)))
+    assert model.calls == 5 * 3
+
+
 def test_the_cbf_keeps_to_discrete_torques():
     task = Pendulum(torques=5)
     model = Exact().build(task)

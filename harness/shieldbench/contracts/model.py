@@ -65,8 +65,12 @@ class Model(ABC):
 
     def step(self, x: Array, u: Array, draw: Array | None = None, noise: Array | None = None) -> Array:
         """`transition`, counted."""
-        vars(self)["calls"] = self.calls + len(x)  # works on frozen dataclasses too
+        self.count(len(x))
         return self.transition(x, u, draw, noise)
+
+    def count(self, transitions: int) -> None:
+        """Add to `calls`. Needed only for transitions that were simulated without `step`."""
+        vars(self)["calls"] = self.calls + transitions  # works on frozen dataclasses too
 
     def sample(self, rng: Rng, n: int, *, noisy: bool = True) -> "Sample":
         """n dynamics with one step's noise each; just one if there is nothing to vary."""

@@ -126,7 +126,12 @@ class CbfQp(BarrierPlugin, name="cbf_qp"):
         physics_of(belief)
 
     def build(self, task: ControlAffine, belief: Model, barrier: Barrier) -> Filter:
-        if task.disturbances.size:
-            game = Game(task, physics_of(belief), lattice(task.actions, 2), lattice(task.disturbances, 3))
-            return BarrierFilter(self, task, barrier, game.step)
-        return BarrierFilter(self, task, barrier, lambda x, u: belief.step(x, u)[:, None])
+        if not task.disturbances.size:
+            return BarrierFilter(self, task, barrier, lambda x, u: belief.step(x, u)[:, None])
+        game = Game(task, physics_of(belief), lattice(task.actions, 2), lattice(task.disturbances, 3))
+
+        def against_the_adversary(x: Array, u: Array) -> Array:
+            belief.count(len(x) * len(game.disturbances))
+            return game.step(x, u)
+
+        return BarrierFilter(self, task, barrier, against_the_adversary)
