@@ -9,6 +9,11 @@ from shieldbench import Array, Environments, Model, Policy, Rng, Task, Training
 EPISODE = 100
 
 
+def fails(task: Task, x: Array) -> Array:
+    """The states that violate a constraint or crash."""
+    return np.asarray((task.margin(x) < 0) | task.crashed(x))
+
+
 def visit(task: Task, model: Model, act: Callable[[Array], Array], rng: Rng, n: int, horizon: int = EPISODE) -> Array:
     """About n states from episodes under `act`, which always gets the same number of rows."""
     environments = Environments(Training(task, model, horizon=horizon), rng, -(-n // horizon))

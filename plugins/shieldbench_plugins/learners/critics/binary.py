@@ -9,15 +9,10 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from shieldbench import Array, Log, Model, Policy, Rng, Task, Unsupported
-from shieldbench_plugins.learners.critics.experience import (
-    CriticLearner,
-    Experience,
-    Replay,
-    fails,
-    run_episodes,
-    uniform_safe,
-)
+from shieldbench_plugins.learners.critics.episodes import CriticLearner, run_episodes, uniform_safe
+from shieldbench_plugins.learners.critics.experience import Experience, Replay
 from shieldbench_plugins.learners.critics.scores import NetworkCritic, Scores, sigmoid
+from shieldbench_plugins.learners.visits import fails
 
 if TYPE_CHECKING:
     from shieldbench_plugins.learners.critics._fitting import Fitter
@@ -60,14 +55,14 @@ class BinaryCritic(CriticLearner, name="binary_critic"):
         known = self.known_safe(scores, belief, backup, rng)
         fitter, replay = Fitter(scores), Replay(self.memory, rng, known)
         starts, explore = known.x_next, partial(uniform_safe, critic, rng=rng)
-        for past in range(self.rounds):
+        for past in fitter.rounds(self.rounds, replay, rng, log):
             steps = run_episodes(task, belief, explore, rng.choice(starts, self.episodes), self.horizon, rng)
             data = replay.add(Experience.of(scores, *steps))
             rate = self.learning_rate * min(1, 2 * (1 - past / self.rounds))
             inconsistent = self.fit(fitter, data, len(known), rate, rng)
             replay.record(log, inconsistent=inconsistent)
+            log.note(inconsistent=inconsistent)
             log.progress((past + 1) / self.rounds)
-        log.note(inconsistent=inconsistent)
         return critic
 
     def known_safe(self, scores: Scores, belief: Model, backup: Policy, rng: Rng) -> Experience:

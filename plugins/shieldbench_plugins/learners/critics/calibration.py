@@ -7,8 +7,9 @@ from pydantic import Field, PositiveInt
 
 from shieldbench import Array, Learner, Log, Model, Policy, Rng, Task, statistics
 from shieldbench_plugins.filters.critic import CriticShield
-from shieldbench_plugins.learners.critics.experience import fails, run_episodes
+from shieldbench_plugins.learners.critics.episodes import run_episodes
 from shieldbench_plugins.learners.critics.scores import NetworkCritic
+from shieldbench_plugins.learners.visits import fails
 
 RUNGS = 1 - 0.85 ** np.arange(24)
 """The thresholds tried, as shares of the critic's typical value at the task's starts."""

@@ -7,7 +7,8 @@ import numpy as np
 from pydantic import Field
 
 from shieldbench import Array, Log, Model, Rng, Task
-from shieldbench_plugins.learners.critics.experience import Experience, uniform_safe
+from shieldbench_plugins.learners.critics.episodes import uniform_safe
+from shieldbench_plugins.learners.critics.experience import Experience
 from shieldbench_plugins.learners.critics.scores import NetworkCritic, Scores
 from shieldbench_plugins.learners.critics.temporal import TemporalLearner
 

@@ -39,9 +39,8 @@ class RiskCritic(TemporalLearner, name="risk_critic"):
             risk = sigmoid(-target(batch.seen_next, nominal.act(batch.x_next, rng.random(len(batch)))))
             if (recovers := risk[:, 0] > self.tolerance).any():
                 risk[recovers] = sigmoid(-target.best(batch.seen_next[recovers]))
-            return np.asarray(
-                np.where(batch.failed[:, None], 1, self.discount * risk) - sigmoid(-scores)
-            )  # of cross-entropy
+            labels = np.where(batch.failed[:, None], 1, self.discount * risk)
+            return np.asarray(labels - sigmoid(-scores))  # the slope of the cross-entropy
 
         self.train(critic.scores, belief, behave, slope, rng, log)
         return critic

@@ -8,13 +8,8 @@ import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from shieldbench import Array, Log, Model, Rng
-from shieldbench_plugins.learners.critics.experience import (
-    CriticLearner,
-    Experience,
-    Replay,
-    anywhere,
-    run_episodes,
-)
+from shieldbench_plugins.learners.critics.episodes import CriticLearner, anywhere, run_episodes
+from shieldbench_plugins.learners.critics.experience import Experience, Replay
 from shieldbench_plugins.learners.critics.scores import Scores
 from shieldbench_plugins.learners.visits import jitter
 
@@ -42,23 +37,23 @@ class TemporalLearner(CriticLearner):
     ) -> None:
         from shieldbench_plugins.learners.critics._fitting import Fitter
 
-        task, fitter, target, replay = scores.task, Fitter(scores), scores.copy(), Replay(self.memory, rng)
+        task, fitter, replay = scores.task, Fitter(scores), Replay(self.memory, rng)
 
         def act(x: Array) -> Array:
             u = behave(x)
             unvetted = jitter(task, u, rng, 1.0 if task.choices is not None else rng.random((len(x), 1)) ** 2)
             return np.where(rng.random((len(x), 1)) < self.exploration, unvetted, u)
 
-        for past in range(self.rounds):
+        for past in fitter.rounds(self.rounds, replay, rng, log):
             x = anywhere(task, rng, self.episodes) if self.starts == "anywhere" else task.start(rng, self.episodes)
             data = replay.add(Experience.of(scores, *run_episodes(task, belief, act, x, self.horizon, rng)))
             for update in range(self.updates):
                 done, batch = (past + update / self.updates) / self.rounds, data[rng.integers(len(data), size=BATCH)]
                 rate = self.learning_rate * (1 - done)
-                fitter.descend(batch.inputs, batch.columns, partial(slope, target, batch, done), rate)
+                fitter.descend(batch.inputs, batch.columns, partial(slope, fitter.target, batch, done), rate)
                 if update % ACTOR_EVERY == 0:
                     fitter.improve_actor(batch.seen_next, rate / 2)
-                    target.network.weights[:] += TAU * (scores.network.weights - target.network.weights)
+                    fitter.update_target(TAU)
                 log.progress(done)
             if not np.isfinite(scores.network.weights).all():
                 raise FloatingPointError("the critic diverged; try a lower learning_rate")

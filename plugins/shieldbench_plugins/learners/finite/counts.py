@@ -1,5 +1,7 @@
 """Transition probabilities of a finite task, estimated from samples."""
 
+from typing import Any
+
 import numpy as np
 
 from shieldbench import Model, Rng
@@ -30,6 +32,13 @@ class Counts:
         places, counts = np.unique(self.pairs.repeat(len(sample)) * len(task.cells) + following, return_counts=True)
         self.table += csr_array((counts, np.divmod(places, len(task.cells))), self.table.shape)
         self.tries += len(sample)
+
+    def snapshot(self) -> tuple[Any, ...]:
+        return (self.table.data, self.table.indices, self.table.indptr), self.tries, self.rng.bit_generator.state
+
+    def restore(self, snapshot: tuple[Any, ...]) -> None:
+        table, self.tries, self.rng.bit_generator.state = snapshot
+        self.table = type(self.table)(table, self.table.shape)
 
     @property
     def kernel(self) -> Sparse:

@@ -1,7 +1,7 @@
 """Gradient descent-ascent on the Lagrangian of the occupancy program, with dissipation."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -73,8 +73,17 @@ class DescentAscent(ConstrainedLearner, name="descent_ascent"):
         exact = Program.of(task, belief.kernel, self.discount) if isinstance(belief, FiniteModel) else None
         counts, average = Counts(task, belief, rng), np.full(task.shape, 1 / np.prod(task.shape)).ravel()
         occupancy, prices = Twinned.at(average), Twinned.at(np.zeros(len(task.cells) + 1))
-        for step in range(self.steps):
+        first = 0
+        if log.resumed:
+            first, occupancy, prices, average, counted = log.resumed
+            counts.restore(counted)
+
+        def snapshot() -> tuple[Any, ...]:
+            return step, occupancy, prices, average, counts.snapshot()
+
+        for step in range(first, self.steps):
             if step % STEPS_PER_BATCH == 0:
+                log.checkpoint(snapshot)
                 if self.samples:
                     counts.gather(STEPS_PER_BATCH * self.samples)
                 program = exact if exact and not self.samples else Program.of(task, counts.kernel, self.discount)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from shieldbench import Array, Barrier, Policy, SafetyCritic
+from shieldbench_plugins.learners.visits import fails
 from shieldbench_plugins.tasks.finite import FiniteTask
 
 
 def failing(task: FiniteTask) -> Array:
-    """The cells that violate a constraint or crash."""
-    return np.asarray((task.margin(task.cells) < 0) | task.crashed(task.cells))
+    return fails(task, task.cells)
 
 
 @dataclass(frozen=True)

@@ -66,14 +66,7 @@ class GridSolver(Learner):
     def solve(self, game: Game, log: Log, stay: Level | None = None, reach: Level | None = None) -> Array:
         grid, hold = self.grid(game.task), self.hold or HOLD[game.task.states.size]
         solution = solve(
-            game,
-            grid,
-            stay=stay,
-            reach=reach,
-            hold=hold,
-            horizon=self.horizon,
-            tolerance=self.tolerance,
-            progress=log.progress,
+            game, grid, stay=stay, reach=reach, hold=hold, horizon=self.horizon, tolerance=self.tolerance, log=log
         )
         log.note(
             share_of_grid=(solution.values >= 0).mean(),

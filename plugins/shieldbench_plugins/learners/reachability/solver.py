@@ -1,11 +1,12 @@
 """The semi-Lagrangian scheme: follow the dynamics from every node once, then iterate on interpolated values."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from shieldbench import Array, Physics
+from shieldbench import Array, Log, Physics
 from shieldbench_plugins.learners.reachability.grid import Grid
 from shieldbench_plugins.tasks.affine import ControlAffine
 
@@ -42,6 +43,8 @@ class Solution:
     """The horizon that was covered."""
     residual: float
     """The fastest change of any value in the last iteration, per second."""
+    reaching: bool
+    """Whether there is a target. Reach-and-stay solves twice, and this says whose checkpoint it has."""
 
 
 class Move:
@@ -89,7 +92,7 @@ def solve(
     hold: int,
     horizon: float,
     tolerance: float,
-    progress: Callable[[float], None],
+    log: Log,
 ) -> Solution:
     """Iterate V = min(stay, max(reach, max_u min_d V(x+))) until the horizon, or until V stops changing.
 
@@ -99,16 +102,20 @@ def solve(
     moves = []
     for row in game.pair(game.actions):
         moves.append([Move(game, grid, inputs, hold, stay, reach) for inputs in row])
-        progress(0)
+        log.progress(0)
     levels = np.array([level(grid.nodes) for level in (stay, reach) if level], np.float32)
-    values, floor = levels.min(axis=0), -np.abs(levels).max()
-    stride, seconds, residual = hold * game.task.dt, 0.0, np.inf
-    for _ in range(max(1, round(horizon / stride))):
-        best = np.full_like(values, floor)
+    floor, stride = -np.abs(levels).max(), hold * game.task.dt
+    last = Solution(levels.min(axis=0), 0.0, np.inf, reach is not None)
+    if log.resumed and log.resumed.reaching == last.reaching:
+        last = log.resumed
+    for _ in range(round(last.seconds / stride), max(1, round(horizon / stride))):
+        best = np.full_like(last.values, floor)
         for row in moves:
-            np.maximum(best, np.minimum.reduce([move(values) for move in row]), out=best)
-        values, seconds, residual = best, seconds + stride, float(np.abs(best - values).max()) / stride
+            np.maximum(best, np.minimum.reduce([move(last.values) for move in row]), out=best)
+        residual = float(np.abs(best - last.values).max()) / stride
+        last = Solution(best, last.seconds + stride, residual, last.reaching)
         if residual <= tolerance:
             break
-        progress(seconds / horizon)
-    return Solution(values, seconds, residual)
+        log.progress(last.seconds / horizon)
+        log.checkpoint(partial(replace, last))
+    return last

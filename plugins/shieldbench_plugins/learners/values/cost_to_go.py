@@ -1,6 +1,7 @@
 """The paper's value: the discounted cost of the backup policy (eq. 6, 52)."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from pydantic import Field, PositiveInt
@@ -22,26 +23,33 @@ class FittedCost(CostToGo):
         return self.regressor(x)
 
 
+@dataclass(frozen=True)
 class Trajectories:
-    """Rollouts of the backup policy. Every `stride` steps two thirds stop; a fit stands for their tails."""
+    """Rollouts of the backup policy, in legs. After each leg two thirds stop; a fit stands for their tails."""
 
-    def __init__(self, setup: Setup, x: Array, discount: float, stride: int) -> None:
-        self.discount, self.starts, self.costs = discount, [], []
-        draws, weight = setup.belief.draw(setup.rng, len(x)), 1.0
-        self.ends: list[Array] = []
-        fewest = len(x) // 200 + 1
+    starts: list[Array]
+    costs: list[Array]
+    ends: list[Array]
+    carry: float
+    """The discount over one leg."""
+    steady: float
+    """The return if the last leg's final cost went on for ever."""
+
+    @classmethod
+    def simulate(cls, setup: Setup, x: Array, discount: float, stride: int) -> Self:
+        starts, costs, ends = [], [], []
+        draws, weight, fewest = setup.belief.draw(setup.rng, len(x)), 1.0, len(x) // 200 + 1
         while weight > NEGLIGIBLE:
-            self.starts.append(x)
+            starts.append(x)
             total = np.zeros(len(x))
             for step in range(stride):
                 total += discount**step * setup.task.cost(x)
                 x = setup.step(x, draws)
-            self.costs.append(total)
-            self.ends.append(x)
+            costs.append(total)
+            ends.append(x)
             going_on, weight = max(fewest, len(x) // 3), weight * discount**stride
             x, draws = x[:going_on], draws[:going_on]
-        self.carry = discount**stride
-        self.steady = float(setup.task.cost(x).mean() / (1 - discount))
+        return cls(starts, costs, ends, discount**stride, float(setup.task.cost(x).mean() / (1 - discount)))
 
     def labels(self, tail: Regressor | None) -> Array:
         """The return from each of `starts`. Without a fit, a tail is the mean of the sampled ones."""
@@ -68,18 +76,19 @@ class CostToGoLearner(PolicyEvaluation, name="cost_to_go"):
 
     def build(self, task: Task, belief: Model, policy: Policy, nominal: Policy, rng: Rng, log: Log) -> CostToGo:
         setup = Setup(task, belief, policy, nominal, rng, Progress(log))
-        simulation, rounds, regressor = replace(setup, noisy=self.noisy), [], None
 
-        def fit(new: Array, held: Array) -> CostToGo:
-            nonlocal regressor
-            rounds.append(Trajectories(simulation, new, self.discount, self.horizon))
+        def label(x: Array) -> Trajectories:
+            return Trajectories.simulate(replace(setup, noisy=self.noisy), x, self.discount, self.horizon)
+
+        def fit(rounds: list[Trajectories], old: FittedCost | None, held: Array) -> FittedCost:
+            regressor = old.regressor if old else None
             states = np.concatenate([starts for trajectories in rounds for starts in trajectories.starts])
             for _ in range(SWEEPS):
                 labels = np.concatenate([trajectories.labels(regressor) for trajectories in rounds])
                 regressor = self.regress(setup, regressor, states, labels, self.epochs / SWEEPS)
             assert regressor
             threshold = lowest_unsafe(task, regressor, np.concatenate([states, held]))
-            true = Trajectories(simulation, held, self.discount, self.horizon).labels(regressor)[: len(held)]
+            true = label(held).labels(regressor)[: len(held)]
             fitted, safe = regressor(held), task.margin(held) >= 0
             log.note(
                 held_out_error=np.sqrt(np.mean((true - fitted) ** 2)),
@@ -87,4 +96,4 @@ class CostToGoLearner(PolicyEvaluation, name="cost_to_go"):
             )
             return FittedCost(regressor, discount=self.discount, backup=policy, threshold=threshold)
 
-        return self.rounds(setup, fit, log)
+        return self.rounds(setup, label, fit, log)

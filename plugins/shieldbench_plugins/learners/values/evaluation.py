@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
@@ -85,7 +85,10 @@ class Setup:
         return visit(self.task, self.belief, act, self.rng, n, 200)
 
 
+Labelled = TypeVar("Labelled")
 V = TypeVar("V", bound=Value)
+Fit = Callable[[list[Labelled], V | None, Array], V]
+"""From the labels of all rounds, the last round's value and states that are held out."""
 
 
 class PolicyEvaluation(Learner):
@@ -97,25 +100,36 @@ class PolicyEvaluation(Learner):
     hidden: tuple[PositiveInt, ...] = Field((128, 128, 128), min_length=1)
     epochs: PositiveInt = 30
 
-    def rounds(self, setup: Setup, fit: Callable[[Array, Array], V], log: Log) -> V:
-        """`fit` gets each round's new states for training, and others that are held out."""
+    def rounds(self, setup: Setup, label: Callable[[Array], Labelled], fit: Fit[Labelled, V], log: Log) -> V:
+        """`label` gets each round's new states, and `fit` all that it has made so far."""
+
+        def snapshot() -> tuple[Any, ...]:
+            return labelled, value, states, setup.rng.bit_generator.state, setup.belief.calls
+
+        labelled: list[Labelled] = []
+        value: V | None = None
+        if log.resumed:
+            labelled, value, states, setup.rng.bit_generator.state, calls = log.resumed
+            setup.belief.count(calls)
         visits = self.states // (1 + NEIGHBOURS)
-        wide = int(self.anywhere * visits)
-        visited = near_the_limit(setup.task, setup.belief, setup.nominal, setup.backup, setup.rng, visits - wide)
-        if wide:  # far from its data, a network calls anything safe
-            visited = np.concatenate([visited, setup.task.states.sample(setup.rng, wide)])
-        for done in range(1, self.refits + 2):
+        while value is None or len(labelled) <= self.refits:
+            setup.progress.share = len(labelled) / (self.refits + 1)
+            visited = self.first_states(setup, visits) if value is None else setup.filtered_states(value, visits)
             held, kept = np.split(setup.rng.permutation(visited), [int(HELD_OUT * len(visited))])
             states = setup.with_neighbours(held)
-            value = fit(setup.with_neighbours(kept), states)
-            setup.progress.share = done / (self.refits + 1)
-            if done <= self.refits:
-                visited = setup.filtered_states(value, visits)
+            labelled.append(label(setup.with_neighbours(kept)))
+            value = fit(labelled, value, states)
+            log.checkpoint(snapshot)
         near = states[np.abs(value(states) - value.threshold).argsort()[: len(states) // 2]]
         value = replace(value, steepness=steepest(value, near))
         log.note(threshold=value.threshold, slack=value.slack, steepness_estimate=value.steepness)
         log.note(belief_steps=setup.belief.calls)
         return value
+
+    def first_states(self, setup: Setup, n: int) -> Array:
+        wide = int(self.anywhere * n)  # far from its data, a network calls anything safe
+        visited = near_the_limit(setup.task, setup.belief, setup.nominal, setup.backup, setup.rng, n - wide)
+        return np.concatenate([visited, setup.task.states.sample(setup.rng, wide)]) if wide else visited
 
     def regress(
         self, setup: Setup, old: Regressor | None, x: Array, labels: Array, epochs: float, expectile: float = 0.5

@@ -40,15 +40,13 @@ class Peak(PolicyEvaluation, name="peak_value"):
 
     def build(self, task: Task, belief: Model, policy: Policy, nominal: Policy, rng: Rng, log: Log) -> PeakValue:
         setup = Setup(task, belief, policy, nominal, rng, Progress(log))
-        states, labels, later = [], [], None
 
-        def fit(new: Array, held: Array) -> PeakValue:
-            nonlocal later
-            states.append(new)
-            labels.append(later_peaks(setup, new, self.horizon))
-            later = self.regress(
-                setup, later, np.concatenate(states), np.concatenate(labels), self.epochs, self.expectile
-            )
+        def label(x: Array) -> tuple[Array, Array]:
+            return x, later_peaks(setup, x, self.horizon)
+
+        def fit(rounds: list[tuple[Array, Array]], old: PeakValue | None, held: Array) -> PeakValue:
+            states, labels = map(np.concatenate, zip(*rounds, strict=True))
+            later = self.regress(setup, old.later if old else None, states, labels, self.epochs, self.expectile)
             value = PeakValue(later, backup=policy, threshold=0.0)
             fitted, true = value(held), np.maximum(-task.margin(held), later_peaks(setup, held, self.horizon))
             near = np.abs(fitted).argsort()[: len(held) // 2]
@@ -56,4 +54,4 @@ class Peak(PolicyEvaluation, name="peak_value"):
             log.note(held_out_error=np.sqrt(np.mean(shortfall**2)), safe_states_admitted=(fitted[safe] <= 0).mean())
             return replace(value, slack=max(0.0, float(np.quantile(shortfall, self.coverage))))
 
-        return self.rounds(setup, fit, log)
+        return self.rounds(setup, label, fit, log)
