@@ -75,8 +75,9 @@ def run(
     from shieldbench.reporting.results import Results
     from shieldbench.reporting.tracking import Tracking
 
-    Tracking(out, tracking_uri).check()
     keys, console = (Keys(planned.graph, store), Console(stderr=True, quiet=quiet, markup=False, highlight=False))
+    if warning := Tracking(out, tracking_uri).check():
+        console.print(warning)
     jobs = {job: planned.graph[job] for job in missing(keys)}
     console.print(f"{planned.name}: {len(jobs)} jobs to run, {len(keys.finished())} cached")
     failures: dict[str, Failure] = {}
@@ -96,8 +97,16 @@ def run(
 
 def report(suite: str | Path, out: str | Path = "results", *, tracking_uri: str | None = None) -> Results:
     """Write the tables, the report and MLflow's runs again, from the stored traces of the suite's last run."""
-    from shieldbench.reporting.results import Results
     from shieldbench.reporting.tracking import Tracking
+
+    results = load(suite, out)
+    Tracking(results.out, tracking_uri).check()
+    return _publish(results, tracking_uri, redraw=True)
+
+
+def load(suite: str | Path, out: str | Path = "results") -> Results:
+    """The stored results of the suite's last run. Writes nothing."""
+    from shieldbench.reporting.results import Results
 
     out = Path(out).resolve()
     stored = {path.parent.name: path for path in out.glob(f"*/{MANIFEST}")}
@@ -105,21 +114,19 @@ def report(suite: str | Path, out: str | Path = "results", *, tracking_uri: str 
     if name not in stored:
         raise BadInput(f"{out} holds no results of '{name}'; run the suite first, or give --out")
     Store(out)  # refuses an unknown format before the manifest is parsed
-    Tracking(out, tracking_uri).check()
-    return _publish(Results(Manifest.model_validate_json(stored[name].read_bytes()), out), tracking_uri)
+    return Results(Manifest.model_validate_json(stored[name].read_bytes()), out)
 
 
-def _publish(results: Results, tracking_uri: str | None) -> Results:
+def _publish(results: Results, tracking_uri: str | None, *, redraw: bool = False) -> Results:
     from shieldbench.reporting.files import write_files
     from shieldbench.reporting.tracking import Tracking
 
-    files = write_files(results)
-    errors = list(results.errors)
+    files = write_files(results, redraw=redraw)
+    errors = results.failures
     try:
         Tracking(results.out, tracking_uri).write(results, files)
-    except Exception as error:
+    except OSError as error:
         errors.append(f"MLflow: {error}; the results are stored, and `shieldbench report` writes them again")
-    failed = [f"{results.plan.graph[job].name}: {reason}" for job, reason in results.manifest.failures.items()]
-    if failed or errors:
-        raise JobsFailed(failed + errors, results)
+    if errors:
+        raise JobsFailed(errors, results)
     return results

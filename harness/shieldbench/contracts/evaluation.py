@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from shieldbench.contracts.arrays import Array, Fact
 from shieldbench.contracts.plugin import Plugin
@@ -14,6 +14,11 @@ from shieldbench.contracts.trace import Trace
 if TYPE_CHECKING:
     from shieldbench.reporting.page import Page
     from shieldbench.reporting.results import Results
+
+Section = Literal[
+    "Ranking", "Frontier", "Sweeps", "Trajectories", "Safe sets", "Latency", "Audits", "Learning", "Further results"
+]
+"""The parts of a report, in order."""
 
 
 class Metric(Plugin):
@@ -58,6 +63,7 @@ class Chart(Plugin):
     kind: ClassVar[str] = "figure"
     automatic: ClassVar[bool] = False
     """Whether every suite gets it, with its defaults unless the suite lists it."""
+    section: ClassVar[Section] = "Further results"
 
     @abstractmethod
     def draw(self, results: Results, page: Page) -> None:

@@ -1,104 +1,83 @@
-"""The files in a suite's folder."""
+"""Keeps the files in a suite's folder up to date, and draws them only when something has changed."""
 
-import re
+import contextlib
 from pathlib import Path
-from typing import Any
 
-import matplotlib
-import pandas as pd
-import yaml
+from filelock import FileLock
+from pydantic import BaseModel, ValidationError
 
-from shieldbench import registry
-from shieldbench.execution.store import write_atomically
-from shieldbench.reporting.page import STYLE, Page, render
+from shieldbench.execution.graph import Node
+from shieldbench.execution.keys import fingerprints
+from shieldbench.execution.sources import code_of
+from shieldbench.execution.store import digest, digest_data, write_atomically
+from shieldbench.reporting import formats
 from shieldbench.reporting.results import Results
-from shieldbench.reporting.tables import SUMMARY_COLUMNS
-
-HEADLINE = [
-    "cell",
-    "episodes",
-    "violation_rate",
-    "violation_rate_upper",
-    "failure_rate",
-    "reward_per_step",
-    "intervention_rate",
-    "correction",
-    "infeasible_rate",
-    "model_calls",
-    "latency_p50_ms",
-    "latency_p99_ms",
-    "delta_claimed",
-    "delta_measured",
-    "verdict",
-]
-SUMMARY_CAPTION = (
-    "Rates are shares of steps; the failure rate is the share of episodes with a violation. "
-    "The upper bound ends a 95% interval that is clustered by seed and episode. Model calls are per step."
-)
+from shieldbench.reporting.stored import suite_text
 
 
-def write_files(results: Results) -> list[Path]:
-    """Write the tables, figures and report."""
-    suite = yaml.safe_dump(results.plan.suite, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110)
+class Listing(BaseModel):
+    """What was written last, so that outdated files go and no file of the user's does."""
+
+    inputs: str = ""
+    """A digest of all that the files depend on. Empty if they must be made again."""
+    files: dict[str, str] = {}
+    """Their digests, by name."""
+
+
+def write_files(results: Results, *, redraw: bool = False) -> list[Path]:
+    """Write the tables, figures and report, unless they are there already."""
+    folder, path = results.folder, results.folder / ".files.json"
     contents = {
-        "suite.yaml": suite.encode(),
-        "summary.csv": _csv(results.summary),
-        "episodes.csv": _csv(results.episodes),
+        "suite.yaml": suite_text(results.plan).encode(),
+        "summary.csv": formats.csv(results.summary),
+        "episodes.csv": formats.csv(results.episodes),
     }
-    scenarios = list(dict.fromkeys(setting.scenario for setting in results.settings.values()))
-    with matplotlib.rc_context(STYLE):
-        pages = {name: _draw(results.of_scenario(name)) for name in scenarios}
-    tables = [item for page in pages.values() for item in page.items if item.file]
-    for file in dict.fromkeys(item.file for item in tables):
-        contents[file] = _csv(pd.concat([item.table for item in tables if item.file == file]))
-    figures = [(name, item) for name, page in pages.items() for item in page.items if item.png]
-    for index, (scenario, item) in enumerate(figures, start=1):
-        words = re.findall(r"[^\W_]+", f"{scenario if len(pages) > 1 else ''} {item.title}".lower())
-        contents[f"figures/{index:02}-{'-'.join(words)[:60]}.png"] = item.png
+    inputs = _inputs(results, contents)
+    with FileLock(folder / ".files.lock"):
+        old = Listing()
+        with contextlib.suppress(FileNotFoundError, ValidationError):
+            old = Listing.model_validate_json(path.read_bytes())
+        if inputs and inputs == old.inputs and not redraw and _intact(folder, old):
+            return [folder / name for name in old.files]
 
-    notices = Page()
-    failures = [(results.plan.graph[node].name, reason) for node, reason in results.manifest.failures.items()]
-    failures += [("report", error) for error in results.errors]
-    notices.table(
-        "Failed", pd.DataFrame(failures, columns=["job", "reason"]), "Cells that depend on these are missing."
+        from shieldbench.reporting.document import compose  # Matplotlib takes long to import
+
+        contents |= compose(results, contents["suite.yaml"].decode())
+        files = {name: digest(content) for name, content in contents.items()}
+        for name in old.files.keys() - files.keys():
+            if (folder / name).resolve().is_relative_to(folder.resolve()):
+                (folder / name).unlink(missing_ok=True)
+        write_atomically(path, Listing(inputs="" if results.errors else inputs, files=files).model_dump_json().encode())
+        for name, content in contents.items():
+            write_atomically(folder / name, content)
+    return [folder / name for name in files]
+
+
+def _inputs(results: Results, tables: dict[str, bytes]) -> str:
+    """The tables stand for the metrics. Charts and this package count by their source and library versions."""
+    charts = {
+        digest_data(entry): Node(name="", kind="figure", entry=entry, needs={}, seed=None, stored=False)
+        for setting in results.settings.values()
+        for entry in setting.figures
+    }
+    try:
+        code = [
+            fingerprints(charts),
+            code_of(Listing).digest,
+            Path(__file__).with_name("report.html").read_text("utf-8"),
+        ]
+    except Exception:  # a chart that cannot be loaded, which drawing reports
+        return ""
+    data = [
+        results.manifest.model_dump_json(include={"plan", "keys", "failures", "provenance"}),
+        *map(digest, tables.values()),
+        *results.errors,
+    ]
+    return digest_data([code, data])
+
+
+def _intact(folder: Path, listing: Listing) -> bool:
+    return all(
+        (folder / name).is_file() and digest((folder / name).read_bytes()) == content
+        for name, content in listing.files.items()
     )
-    sections = pages if len(pages) > 1 else {"": pages[scenarios[0]]}
-    contents["report.html"] = render(results.plan.name, results.plan.description, {" ": notices} | sections).encode()
-
-    listing = results.folder / ".files"  # so that the outdated ones go, and no file of the user's
-    outdated = set(listing.read_text("utf-8").splitlines()) - contents.keys() if listing.exists() else set()
-    for name, content in contents.items():
-        write_atomically(results.folder / name, content)
-    for name in outdated:
-        (results.folder / name).unlink(missing_ok=True)
-    write_atomically(listing, "\n".join(contents).encode())
-    return [results.folder / name for name in contents]
-
-
-def _draw(results: Results) -> Page:
-    page, summary = Page(), results.summary
-    page.table("Summary", summary[HEADLINE], SUMMARY_CAPTION)
-    skipped = [skip.model_dump() for skip in results.plan.skipped if skip.setting in results.settings]
-    page.table("Not run", pd.DataFrame(skipped), "These parts do not suit the task or the belief.", "skipped.csv")
-    page.table("Guarantees", results.guarantees, file="guarantees.csv")
-    for entry in next(iter(results.settings.values())).figures:
-        with results.isolating(f"figure {entry['type']}"):
-            part = Page()
-            registry.instantiate("figure", entry).draw(results, part)
-            part.rasterise()
-            page.items += part.items
-    further = list(summary.columns)[list(summary.columns).index(SUMMARY_COLUMNS[-1]) + 1 :]
-    if summary[further].notna().any(axis=None):
-        page.table("Further columns", summary[["cell", *further]])
-    page.table("Learned products", results.products, file="products.csv")
-    return page
-
-
-def _csv(table: pd.DataFrame) -> bytes:
-    texts = {str(name): column.map(_as_text) for name, column in table.items() if column.dtype.kind not in "fiub"}
-    return table.assign(**texts).to_csv(index=False).encode()
-
-
-def _as_text(value: Any) -> Any:
-    """Keep a spreadsheet from reading text as a formula."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value

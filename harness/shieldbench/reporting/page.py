@@ -1,24 +1,27 @@
-"""What charts draw on, and its rendering as one self-contained HTML page."""
+"""What charts draw on."""
 
-import base64
 import io
-import math
+import re
 from dataclasses import dataclass, field
-from importlib import resources
 from typing import Any
 
-import jinja2
 import pandas as pd
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
+from shieldbench.reporting.formats import Table
+
 STYLE: Any = {
     "text.parse_math": False,  # labels are text, whatever they hold
+    "text.usetex": False,
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
     "axes.spines.top": False,
     "axes.spines.right": False,
     "font.size": 9,
     "legend.frameon": False,
 }
+MOST_INCHES = 50
+OWN_FILES = ("summary.csv", "episodes.csv")
 
 
 @dataclass
@@ -26,9 +29,13 @@ class Item:
     title: str
     caption: str = ""
     figure: Figure | None = None
-    table: pd.DataFrame | None = None
+    rows: pd.DataFrame | None = None
     file: str = ""
-    png: bytes = b""
+    table: Table | None = None
+    exports: dict[str, bytes] = field(default_factory=dict)
+    """By suffix."""
+    stem: str = ""
+    """Where the exports are saved."""
 
 
 @dataclass
@@ -36,38 +43,41 @@ class Page:
     items: list[Item] = field(default_factory=list)
 
     def figure(self, title: str, caption: str = "", size: tuple[float, float] = (8, 4.5)) -> Figure:
-        """A new Matplotlib figure on the page; `size` is in inches."""
+        """A new Matplotlib figure on the page; `size` is in inches. It is also saved as PDF and PNG."""
         figure = Figure(size, layout="constrained")
-        self.items.append(Item(title, caption, figure=figure))
+        self.items.append(Item(str(title), str(caption), figure=figure))
         return figure
 
     def table(self, title: str, rows: pd.DataFrame, caption: str = "", file: str = "") -> None:
-        """Show the columns that hold anything. With `file`, all scenarios' rows are also saved as that CSV."""
-        if len(rows):
-            self.items.append(Item(title, caption, table=rows, file=file))
+        """Show the columns that hold anything, and save them as LaTeX and Markdown.
 
-    def rasterise(self) -> None:
-        """Turn the figures drawn so far into images."""
+        With `file`, all scenarios' rows are also saved as that CSV.
+        """
+        if not isinstance(rows, pd.DataFrame) or not (rows := rows.rename(columns=str)).columns.is_unique:
+            raise TypeError("a table is a DataFrame whose columns have distinct names")
+        if file and (file in OWN_FILES or not re.fullmatch(r"\w[\w -]{0,50}\.csv", file)):
+            raise ValueError(f"cannot save a table as '{file}'; give a new plain name that ends in .csv")
+        if len(rows):
+            self.items.append(Item(str(title), str(caption), rows=rows.reset_index(drop=True), file=file))
+
+    def export(self) -> None:
+        """Turn the figures and tables into the contents of their files."""
         for item in self.items:
             if item.figure:
-                for axis in item.figure.findobj(Axis):
-                    for label in axis.get_ticklabels(which="both") if axis.get_scale() != "linear" else ():
-                        label.set_parse_math(True)  # Matplotlib writes these powers of ten itself
-                buffer = io.BytesIO()
-                item.figure.savefig(buffer, format="png", dpi=120)
-                item.png, item.figure = buffer.getvalue(), None
+                item.exports, item.figure = _images(item.figure), None
+            elif item.rows is not None:
+                item.table = Table.of(item.rows)
+                item.exports = {"tex": item.table.latex().encode(), "md": item.table.markdown().encode()}
 
 
-def readable(value: Any) -> str:
-    if value is None or value is pd.NA or (isinstance(value, float) and math.isnan(value)):
-        return ""
-    if isinstance(value, float):
-        return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.3g}"
-    return str(value)
-
-
-def render(title: str, description: str, sections: dict[str, Page]) -> str:
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.filters |= {"readable": readable, "base64": lambda png: base64.b64encode(png).decode()}
-    template = (resources.files("shieldbench.reporting") / "report.html").read_text(encoding="utf-8")
-    return environment.from_string(template).render(title=title, description=description, sections=sections)
+def _images(figure: Figure) -> dict[str, bytes]:
+    if max(figure.get_size_inches()) > MOST_INCHES:
+        raise ValueError(f"a figure's size is in inches, at most {MOST_INCHES}")
+    for axis in figure.findobj(Axis):
+        for label in axis.get_ticklabels(which="both") if axis.get_scale() != "linear" else ():
+            label.set_parse_math(True)  # Matplotlib writes these powers of ten itself
+    png, pdf = io.BytesIO(), io.BytesIO()
+    figure.savefig(png, format="png", dpi=150)
+    figure.set_layout_engine(None)  # keeps the layout, which costs more than the drawing
+    figure.savefig(pdf, format="pdf", dpi=300, metadata={"CreationDate": None})
+    return {"pdf": pdf.getvalue(), "png": png.getvalue()}

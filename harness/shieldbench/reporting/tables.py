@@ -11,6 +11,7 @@ from shieldbench.contracts.filter import Status
 from shieldbench.contracts.trace import Trace
 from shieldbench.statistics import mean_interval, rate_interval
 
+NAME_COLUMNS = ("cell", "scenario", "label", "filter")
 EPISODE_COLUMNS = (
     "cell",
     "scenario",

@@ -5,18 +5,17 @@ from collections.abc import Iterable, Sequence
 import pandas as pd
 from rich import box
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
-from shieldbench.reporting.page import readable
+from shieldbench.reporting.formats import readable
 
-_SHARES = {
+_HEADERS = {
+    "cell": "cell",
     "violation_rate": "violating\nsteps",
     "violation_rate_upper": "upper\nbound",
     "intervention_rate": "changed",
     "infeasible_rate": "infeasible",
-}
-_OTHERS = {
     "reward_per_step": "reward\nper step",
     "model_calls": "model\ncalls",
     "latency_p99_ms": "p99\nms",
@@ -25,7 +24,13 @@ _OTHERS = {
 
 
 def print_table(console: Console, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    table = Table(*header, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table = Table(
+        *(Column(Text(name)) for name in header),
+        box=box.SIMPLE_HEAD,
+        show_edge=False,
+        pad_edge=False,
+        collapse_padding=True,
+    )
     table.columns[0].overflow = "fold"
     for column in table.columns[1:]:
         column.justify, column.no_wrap = "right", True
@@ -37,10 +42,7 @@ def print_table(console: Console, header: Sequence[str], rows: Iterable[Sequence
 
 
 def print_summary(console: Console, summary: pd.DataFrame) -> None:
-    shown = summary[["cell", *_SHARES, *_OTHERS]].dropna(axis=1, how="all")
-    rows = (
-        [f"{100 * value:.3g}%" if name in _SHARES else readable(value) for name, value in row.items()]
-        for row in shown.to_dict("records")
-    )
+    shown = summary[list(_HEADERS)].dropna(axis=1, how="all")
+    rows = ([readable(value, str(name)) for name, value in row.items()] for row in shown.to_dict("records"))
     if len(summary):
-        print_table(console, [(_SHARES | _OTHERS).get(name, name) for name in shown.columns], rows)
+        print_table(console, [_HEADERS[name] for name in shown.columns], rows)

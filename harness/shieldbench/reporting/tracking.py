@@ -1,229 +1,222 @@
 """The one module that touches MLflow: a view of the store that can always be written again."""
 
+from __future__ import annotations
+
 import contextlib
 import logging
-import math
 import os
-import re
-import socket
-import sqlite3
-import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NoReturn
-from urllib.parse import urlsplit
+from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
 
 from shieldbench.errors import BadInput
-from shieldbench.execution.store import digest_data
-from shieldbench.reporting.results import Results
+from shieldbench.execution.store import Store
+from shieldbench.planning.plan import Plan
+from shieldbench.redaction import redact
+from shieldbench.reporting import mirror, views
+from shieldbench.reporting.database import Database, sqlite_uri
+from shieldbench.reporting.live import Feed, Listener
+from shieldbench.reporting.runs import CURRENT, KEY, Run, finished_runs, provenance_tags
+from shieldbench.reporting.stored import suite_text
+
+if TYPE_CHECKING:
+    from shieldbench.reporting.results import Results
 
 _ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_DISABLE_AGENT_HINT": "1",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
-    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # saves 2 GB in the UI
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+    "MLFLOW_ENABLE_AI_GATEWAY": "false",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
+    "MLFLOW_SQLALCHEMYSTORE_POOLCLASS": "NullPool",  # a kept connection would outlive a deleted or moved database
 }
-_KEY, _CURRENT = "shieldbench.key", "current"
-
-
-@dataclass
-class _Run:
-    name: str
-    tags: dict[str, Any]
-    params: Mapping[str, Any]
-    curves: Mapping[str, Sequence[tuple[int, float]]] = field(default_factory=dict)
-    files: Sequence[Path] = ()
-
-    @property
-    def key(self) -> str:
-        return digest_data([self.name, self.tags, self.params, self.curves])
+SECONDS_TO_CLOSE = 10
 
 
 class Tracking:
     """The SQLite database in the results folder, or a given server."""
 
     def __init__(self, out: Path, uri: str | None = None) -> None:
-        self.out, self.embedded = out.resolve(), uri is None
-        self.database, self.artifacts = self.out / "mlflow.db", self.out / "_artifacts"
-        self.uri = uri or "sqlite:///" + re.sub(r"[%?]", lambda match: f"%{ord(match[0]):X}", str(self.database))
-
-    def check(self) -> None:
-        """Refuse a server that cannot be used, before anything runs."""
-        if not self.embedded:
-            try:
-                with self._client() as client:
-                    client.search_experiments(max_results=1)
-            except Exception as error:
-                reason = re.sub(r"//[^/@\s]*@", "//", str(error).splitlines()[0])
-                raise BadInput(f"--tracking-uri: cannot use {self.address}: {reason}") from None
+        self.out = out.resolve()
+        self.database = None if uri else Database(self.out)
+        self.uri = uri or sqlite_uri(Database(self.out).path)
 
     @property
     def address(self) -> str:
         """The URI without credentials."""
-        return self.uri.replace(urlsplit(self.uri).netloc, urlsplit(self.uri).netloc.rpartition("@")[2], 1)
+        return redact(self.uri, self.uri)
+
+    def check(self) -> str | None:
+        """Refuse a URI that can never work. A server that is down gets a warning, since it may come back."""
+        if self.database:
+            return None
+        if "://" not in self.uri or self.uri.startswith("file:"):
+            raise BadInput("--tracking-uri: expected a server or database, such as http://host:5000")
+        try:
+            with self._client() as client:
+                client.search_experiments(max_results=1)
+        except OSError as error:
+            if "unsupported URI" in str(error):
+                raise BadInput(f"--tracking-uri: MLflow knows no scheme '{self.uri.partition(':')[0]}'") from None
+            return f"MLflow: {error}; going on, since no result depends on it"
+        return None
+
+    @contextlib.contextmanager
+    def live(self, plan: Plan, store: Store, provenance: Mapping[str, str]) -> Iterator[Listener]:
+        """A listener for the curves of running jobs. It returns at once, and never raises."""
+
+        def send(runs: list[Run]) -> None:
+            with self._client() as client:
+                experiment = Experiment(client, self.database, plan, provenance)
+                for run in runs:
+                    mirror.update(experiment, run)
+
+        feed = Feed(plan, store, send)
+        feed.thread.start()
+        try:
+            yield feed.listen
+        finally:
+            feed.closing.set()
+        feed.thread.join(SECONDS_TO_CLOSE)
+
+    def write(self, results: Results, files: Sequence[Path]) -> None:
+        """Add the runs that are missing. MLflow is not even imported if its own database has them all."""
+        runs = {run.content: run for run in finished_runs(results, files)}
+        lost = set()
+        with self._exclusive():
+            if self.database and self.database.exists():
+                listed = self.database.runs(results.plan.name)
+                for folder, content, _ in listed:
+                    if content in runs and not all((folder / name).exists() for name in runs[content].artifacts):
+                        lost.add(content)
+                if not lost and sorted(str(content) for _, content, current in listed if current) == sorted(runs):
+                    return
+        with self._client() as client:
+            experiment = Experiment(client, self.database, results.plan, results.manifest.provenance)
+            mirror.mirror(experiment, list(runs.values()), lost)
+
+    def serve(self, port: int) -> None:
+        from shieldbench.reporting.ui import serve
+
+        serve(self.out, port, None, False)
+
+    def experiments(self) -> dict[str, str]:
+        """The suites' ids by name, from the one that was written last."""
+        with self._client() as client:
+            ours = {one.experiment_id: one.name for one in client.search_experiments() if views.is_suite(one.tags)}
+            latest = [run.info.experiment_id for run in client.search_runs(list(ours), max_results=1)] if ours else []
+        return {ours[number]: number for number in (*latest, *ours)}
+
+    def application(self, amend_page: Callable[[str], str]) -> Any:
+        """MLflow's UI and tracking API on the embedded database, as a WSGI application.
+
+        `mlflow server` would add an assistant that runs commands and looks for language models and Docker.
+        """
+        _prepare()
+        # The server reads these, and guards against other hosts and origins only if they precede its import.
+        os.environ["_MLFLOW_SERVER_FILE_STORE"] = self.uri
+        os.environ["_MLFLOW_SERVER_ARTIFACT_ROOT"] = Database(self.out).artifacts.as_uri()
+        from mlflow.server import app
+
+        page = Path(app.static_folder, "index.html").read_text("utf-8")
+        app.view_functions["serve"] = lambda: amend_page(page)
+        return app
+
+    @contextlib.contextmanager
+    def _exclusive(self) -> Iterator[None]:
+        """One writer at a time. Whatever goes wrong becomes an OSError without secrets."""
+        try:
+            with FileLock(self.out / ".mlflow.lock"):
+                if self.database and self.database.exists():
+                    self.database.follow_move()
+                yield
+        except Exception as error:
+            reason = redact(str(error), self.uri).partition("\n")[0] or type(error).__name__
+            raise OSError(reason if self.database else f"cannot use {self.address}: {reason}") from None
 
     @contextlib.contextmanager
     def _client(self) -> Iterator[Any]:
-        for name, value in _ENVIRONMENT.items():
-            os.environ.setdefault(name, value)
-        import mlflow
-
-        for name in ("mlflow", "alembic"):
-            logging.getLogger(name).setLevel(logging.ERROR)
-        with FileLock(self.out / ".mlflow.lock"):  # processes that create the database at once crash
-            if self.embedded and self.database.exists():
-                self._follow_move()
+        mlflow = _prepare()
+        with self._exclusive():
+            if self.database and not self.database.exists():
+                self.database.create(mlflow.MlflowClient)
             yield mlflow.MlflowClient(self.uri)
 
-    def _follow_move(self) -> None:
-        """MLflow stores absolute artifact paths, which a moved folder would silently break."""
-        with contextlib.closing(sqlite3.connect(self.database, timeout=60)) as database, database:
-            for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
-                for (old,) in database.execute(f"SELECT {column} FROM {table}").fetchall():
-                    _, marker, rest = old.rpartition(f"/{self.artifacts.name}/")
-                    if marker and (new := f"{self.artifacts.as_uri()}/{rest}") != old:
-                        database.execute(f"UPDATE {table} SET {column} = ? WHERE {column} = ?", (new, old))
 
-    def write(self, results: Results, files: Sequence[Path]) -> None:
-        """Add the runs that are missing. Runs of earlier settings stay, tagged `current: false`."""
-        runs = {run.key: run for run in (*_cell_runs(results), *_training_runs(results))}
-        shown = [results.plan.suite, sorted(runs), results.manifest.keys, sorted(file.name for file in files)]
-        report = _Run("report", {"kind": "report"}, {"content": digest_data(shown)}, files=files)
-        runs[report.key] = report
-        with self._client() as client:
-            experiment = self._experiment(client, results.plan.name)
-            for old in list(_existing_runs(client, experiment)):
-                if old.info.status != "FINISHED":  # an interrupted write
-                    client.delete_run(old.info.run_id)
-                    continue
-                current = str(runs.pop(old.data.tags[_KEY], None) is not None).lower()
-                if old.data.tags.get(_CURRENT) != current:
-                    client.set_tag(old.info.run_id, _CURRENT, current)
-            for run in runs.values():
-                _create(client, experiment, run, results.folder)
+def _prepare() -> Any:
+    for name, value in _ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+    import mlflow
 
-    def _experiment(self, client: Any, name: str) -> str:
-        found = client.get_experiment_by_name(name)
+    for name in ("mlflow", "alembic", "urllib3"):  # their messages quote URIs
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    return mlflow
+
+
+class Experiment:
+    """The runs of one suite."""
+
+    def __init__(self, client: Any, database: Database | None, plan: Plan, provenance: Mapping[str, str]) -> None:
+        self.client, self.suite, self.provenance = client, suite_text(plan), provenance_tags(provenance)
+        found = client.get_experiment_by_name(plan.name)
         if found is None:
-            return str(client.create_experiment(name, (self.artifacts / name).as_uri() if self.embedded else None))
-        if found.lifecycle_stage != "active":
+            location = database and (database.artifacts / plan.name).as_uri()
+            found = client.get_experiment(client.create_experiment(plan.name, location))
+        elif found.lifecycle_stage != "active":
             client.restore_experiment(found.experiment_id)
-        return str(found.experiment_id)
+        self.id = found.experiment_id
+        for name, value in views.experiment_tags(plan).items():
+            if found.tags.get(name) != value:
+                client.set_experiment_tag(self.id, name, value)
 
-    def serve(self, port: int) -> NoReturn:
-        """Replace this process with MLflow's UI, on loopback."""
-        if not self.database.exists():
-            raise BadInput(f"{self.out} holds no MLflow database; run a suite first, or give --out")
-        try:
-            socket.create_server(("127.0.0.1", port)).close()
-        except (OSError, OverflowError) as error:
-            raise BadInput(f"--port {port}: {error}") from None
-        with self._client() as client:
-            for experiment in client.search_experiments():
-                if experiment.experiment_id != "0":
-                    page = f"#/experiments/{experiment.experiment_id}/runs?workflowType=machine_learning"
-                    print(f"{experiment.name}: http://127.0.0.1:{port}/{page}")
-        print("The UI takes about ten seconds to start. Ctrl-C stops it.", flush=True)
-        options = [
-            "--backend-store-uri",
-            self.uri,
-            "--no-serve-artifacts",
-            "--default-artifact-root",
-            self.artifacts.as_uri(),
-        ]
-        options += [
-            "--host",
-            "127.0.0.1",
-            "--port",
-            str(port),
-            "--workers",
-            "1",
-            "--uvicorn-opts",
-            "--log-level=warning",
-        ]
-        os.execv(sys.executable, [sys.executable, "-m", "mlflow", "server", *options])
+    def runs(self, key: str | None = None) -> Iterator[Any]:
+        """Those that shieldbench wrote, oldest first."""
+        token, condition = None, f"tags.`{KEY}` " + (f"= '{key}'" if key else "!= ''")
+        while True:
+            page = self.client.search_runs([self.id], condition, order_by=["start_time"], page_token=token)
+            yield from page
+            if not (token := page.token):
+                return
 
+    def create(self, run: Run) -> str:
+        tags = self.provenance | {"kind": run.kind, KEY: run.key, CURRENT: "true", "mlflow.source.name": "shieldbench"}
+        tags |= {"mlflow.runColor": run.colour} if run.colour else {}
+        return str(self.client.create_run(self.id, tags=tags, run_name=run.name[:250]).info.run_id)
 
-def _existing_runs(client: Any, experiment: str) -> Iterator[Any]:
-    token = None
-    while True:
-        page = client.search_runs([experiment], page_token=token)
-        yield from (run for run in page if _KEY in run.data.tags)
-        if not (token := page.token):
-            return
+    def points(self, run: Any) -> set[tuple[str, int, float]]:
+        history = (
+            point for name in run.data.metrics for point in self.client.get_metric_history(run.info.run_id, name)
+        )
+        return {(point.key, point.step, point.value) for point in history}
 
+    def log(self, run_id: str, run: Run, points: Iterable[tuple[str, int, float]]) -> None:
+        from mlflow.entities import Metric, Param, RunTag
 
-def _create(client: Any, experiment: str, run: _Run, folder: Path) -> None:
-    from mlflow.entities import Metric, Param
+        now, tags = int(time.time() * 1000), run.tags | {"kind": run.kind, CURRENT: "true"}
+        self.client.log_batch(
+            run_id,
+            [Metric(name, value, now, step) for name, step, value in sorted(points)],
+            [Param(*pair) for pair in run.params.items()],
+            [RunTag(*pair) for pair in tags.items()],
+            synchronous=True,
+        )
 
-    tags = {_valid(name): str(value) for name, value in run.tags.items()} | {_KEY: run.key, _CURRENT: "true"}
-    run_id, now = (
-        client.create_run(experiment, tags=tags, run_name=run.name[:250]).info.run_id,
-        int(time.time() * 1000),
-    )
-    params = {_valid(name): str(value)[:6000] for name, value in _flatten(run.params)}
-    metrics = [
-        Metric(_valid(name), value, now, step)
-        for name, curve in run.curves.items()
-        for step, value in curve
-        if math.isfinite(value)  # MLflow would show infinity as 1.8e308
-    ]
-    client.log_batch(run_id, metrics, [Param(*pair) for pair in params.items()])
-    for file in run.files:
-        client.log_artifact(run_id, str(file), None if file.parent == folder else file.parent.name)
-    client.set_terminated(run_id)
+    def attach(self, run_id: str, run: Run) -> None:
+        self.client.log_text(run_id, self.suite, "suite.yaml")
+        for name, file in run.files.items():
+            self.client.log_artifact(run_id, str(file), name.rpartition("/")[0] or None)
 
+    def tag(self, run_id: str, name: str, value: str) -> None:
+        self.client.set_tag(run_id, name, value, synchronous=True)
 
-def _valid(key: str) -> str:
-    """One key with another character would make MLflow reject its whole batch."""
-    return re.sub(r"[^\w. -]|^\.", "_", key)[:250]
+    def set_status(self, run_id: str, status: str) -> None:
+        (self.client.update_run if status == "RUNNING" else self.client.set_terminated)(run_id, status)
 
-
-def _flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in tree.items():
-        if isinstance(value, dict):
-            yield from _flatten(value, f"{prefix}{name}.")
-        elif value is not None:
-            yield prefix + name, value
-
-
-def _split(facts: Mapping[Any, Any]) -> tuple[dict[str, list[tuple[int, float]]], dict[str, str]]:
-    """Numbers become metrics and words become tags. What does not apply is left out."""
-    numbers = {
-        name: [(0, float(fact))]
-        for name, fact in facts.items()
-        if isinstance(fact, int | float) and not math.isnan(fact)
-    }
-    return numbers, {name: fact[:5000] for name, fact in facts.items() if isinstance(fact, str)}
-
-
-def _cell_runs(results: Results) -> Iterator[_Run]:
-    graph = results.plan.graph
-    for cell, row in zip(results.cells.values(), results.summary.to_dict("records"), strict=True):
-        setting = results.settings[cell.setting]
-        seed = setting.seeds[0]
-        parts = {
-            "filter": cell.filter[seed],
-            "task": setting.task,
-            "plant": setting.plant[seed],
-            "belief": cell.belief[seed],
-        }
-        params = {name: graph[node].entry for name, node in parts.items()}
-        sizes = {"label": cell.label, "seeds": setting.seeds, "episodes": cell.episodes, "horizon": cell.horizon}
-        curves, tags = _split({name: value for name, value in row.items() if name not in cell.swept})
-        yield _Run(cell.name, tags | {"kind": "cell"}, params | sizes | cell.swept, curves)
-
-
-def _training_runs(results: Results) -> Iterator[_Run]:
-    unique = {node: (setting, name, seed) for setting, name, seed, node in reversed(list(results.trainings()))}
-    for node, (setting, name, seed) in reversed(unique.items()):
-        record = results.record(node)
-        curves, tags = _split(record.facts | {"cpu_seconds": record.cpu_seconds})
-        title = f"{setting + '/' if len(results.settings) > 1 else ''}learn {name} (seed {seed})"
-        params = {"learner": results.plan.graph[node].entry, "seed": seed}
-        yield _Run(title, tags | {"kind": "training", "product": name}, params, curves | record.curves)
+    def delete(self, run_id: str) -> None:
+        self.client.delete_run(run_id)

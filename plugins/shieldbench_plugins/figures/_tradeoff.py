@@ -1,5 +1,6 @@
 """The tables and the figure of `tradeoff`. Cells are compared only within a setting."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -11,19 +12,20 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
 from shieldbench import Array, BadInput, Page, Results, choices, statistics
-from shieldbench_plugins.figures.tradeoff import MARKERS
+from shieldbench_plugins.figures._common import entitle, gaps, looks, rows_of
 
 MOST_PANELS = 12
 MOST_FOR_ALL_PAIRS = 5
+FEWEST_FOR_A_CLOSE_UP = 8
 
 
 def draw(results: Results, page: Page, levels: Sequence[float], against: str | None) -> None:
     known = {name for cell in results.plan.cells.values() for name in (cell.name, cell.label)}
     if against is not None and against not in known:
         raise BadInput(f"there is no label or cell '{against}'; {choices(against, known)}")
-    if not (settings := {name: cells for name in results.settings if len(cells := _points(results, name)) > 1}):
+    if not (settings := {name: cells for name in results.settings if len(cells := _points(results, name))}):
         return
-    _figure(page, dict(itertools.islice(settings.items(), MOST_PANELS)))
+    _figure(results, page, dict(itertools.islice(settings.items(), MOST_PANELS)))
     points = pd.concat(settings.values())
     page.table(
         "Pareto front",
@@ -49,8 +51,7 @@ def draw(results: Results, page: Page, levels: Sequence[float], against: str | N
 
 def _points(results: Results, setting: str) -> pd.DataFrame:
     """The setting's cells, safest first and then by falling reward."""
-    names = [name for name, cell in results.cells.items() if cell.setting == setting]
-    rows = results.summary[results.summary["cell"].isin(names)]
+    rows = rows_of(results, setting)
     horizon = rows["steps"] // rows["episodes"]
     points = rows[["cell", "label"]].assign(
         horizon=horizon,
@@ -85,68 +86,82 @@ def _pairs(points: pd.DataFrame, against: str | None) -> list[tuple[str, str]]:
     return [(name, reference) for name in names if name != reference]
 
 
-def _steps(results: Results, cell: str) -> tuple[Array, Array]:
-    """Rewards and violations, (seeds, episodes, steps)."""
-    rewards, violations = [], []
-    for seed in results.cells[cell].rollouts:
-        traces = results.traces(cell, seed)
-        rewards.append(np.concatenate([trace.rewards for trace in traces]))
-        violations.append(np.concatenate([trace.violations for trace in traces]))
-    return np.stack(rewards), np.stack(violations)
+def _totals(results: Results, cell: str, steps: int) -> Array:
+    """The return and the violations of each episode's first steps, (2, seeds, episodes)."""
+    seeds = results.cells[cell].rollouts
+    if steps == results.cells[cell].horizon:
+        totals = results.episodes_of(cell)[["return", "violations"]].to_numpy().T
+    else:
+        traces = (trace for seed in seeds for trace in results.blocks(cell, seed))
+        totals = np.hstack([(one.rewards[:, :steps].sum(1), one.violations[:, :steps].sum(1)) for one in traces])
+    return totals.reshape(2, len(seeds), -1)
 
 
 def _differences(results: Results, points: pd.DataFrame, against: str | None) -> Iterator[dict[str, Any]]:
-    for other, pairs in itertools.groupby(_pairs(points, against), key=lambda pair: pair[1]):
-        their_rewards, their_violations = _steps(results, other)
-        for name, _ in pairs:
-            rewards, violations = _steps(results, name)
-            seeds, episodes, steps = map(int, np.minimum(rewards.shape, their_rewards.shape))
-            shared = np.s_[:, :episodes, :steps]
-            reward = statistics.mean_interval((rewards[shared] - their_rewards[shared]).mean(axis=2))
-            rate = statistics.rate_difference(violations[shared].sum(2), their_violations[shared].sum(2), steps)
-            row = {"cell": name, "minus": other, "episodes": seeds * episodes, "horizon": steps}
-            yield row | reward.columns("reward_per_step") | rate.columns("violation_rate")
+    totals = functools.lru_cache(MOST_FOR_ALL_PAIRS)(functools.partial(_totals, results))
+    for name, other in _pairs(points, against):
+        cells = results.cells[name], results.cells[other]
+        episodes, steps = min(cell.episodes for cell in cells), min(cell.horizon for cell in cells)
+        (returns, violations), (their_returns, their_violations) = (
+            totals(cell.name, steps)[..., :episodes] for cell in cells
+        )
+        reward = statistics.mean_interval((returns - their_returns) / steps)
+        rate = statistics.rate_difference(violations, their_violations, steps)
+        row = {"cell": name, "minus": other, "episodes": returns.size, "horizon": steps}
+        yield row | reward.columns("reward_per_step") | rate.columns("violation_rate")
 
 
-def _figure(page: Page, settings: dict[str, pd.DataFrame]) -> None:
-    columns = min(len(settings), 3)
-    rows = math.ceil(len(settings) / columns)
+def _figure(results: Results, page: Page, settings: dict[str, pd.DataFrame]) -> None:
+    shown = [(name if len(settings) > 1 else "", points, points) for name, points in settings.items()]
+    if len(shown) == 1 and (crowd := _crowd(points := shown[0][1])) is not None:
+        shown = [("all cells", points, points), ("close-up", points, crowd)]
+    rows = math.ceil(len(shown) / 3)
+    columns = math.ceil(len(shown) / rows)
     figure = page.figure(
         "Safety against reward",
         "One mark per cell, with the 95% interval of its reward. The grey line is the Pareto front, and its cells "
-        "are outlined. Cells with no violation stand at 0, left of the logarithmic axis.",
-        (8, 4.8) if len(settings) == 1 else (3.6 * columns + 1.6, 3.3 * rows),
+        "are filled. Cells with no violation stand at 0, left of the logarithmic axis."
+        + f" The first {MOST_PANELS} settings." * (len(results.settings) > MOST_PANELS)
+        + gaps(results.failed),
+        (8, 4.4) if len(shown) == 1 else (4.2 * columns + 1.6, 3.8 * rows),
     )
-    labels: list[str] = list(dict.fromkeys(pd.concat(settings.values()).sort_index()["label"]))
-    handles: dict[str, Any] = {}
-    for index, (name, points) in enumerate(settings.items(), start=1):
+    styles, handles = looks(results), dict[str, Any]()
+    for index, (name, points, framed) in enumerate(shown, start=1):
         axes = figure.add_subplot(rows, columns, index)
-        handles |= _panel(axes, points, labels)
-        axes.set_title(name if len(settings) > 1 else "", fontsize=8)
-    shown = [label for label in labels if label in handles]
-    figure.legend([handles[label] for label in shown], shown, loc="outside right upper", ncols=1 + len(shown) // 22)
+        handles |= _panel(axes, points, styles)
+        low, high = framed["reward_per_step"].min(), framed["reward_per_step"].max()
+        room = 0.07 * (high - low or abs(high) or 1)  # of the marks, which a wide interval must not squeeze together
+        axes.set_ylim(low - room, high + room)
+        entitle(axes, name)
+    legend = {label: handles[label] for label in styles if label in handles}
+    figure.legend(legend.values(), legend.keys(), loc="outside right upper", ncols=1 + len(legend) // 18)
 
 
-def _panel(axes: Axes, points: pd.DataFrame, labels: list[str]) -> dict[str, Any]:
+def _crowd(points: pd.DataFrame) -> pd.DataFrame | None:
+    """The cells without the outliers in reward, if those squeeze them into under a third of the axis."""
+    rewards = points["reward_per_step"]
+    low, high = rewards.quantile([0.25, 0.75])
+    crowd = points[rewards.between(low - 1.5 * (high - low), high + 1.5 * (high - low))]
+    squeezed = len(points) >= FEWEST_FOR_A_CLOSE_UP and 0 < 3 * np.ptp(crowd["reward_per_step"]) < np.ptp(rewards)
+    return crowd if squeezed else None
+
+
+def _panel(axes: Axes, points: pd.DataFrame, styles: dict[str, dict[str, Any]]) -> dict[str, Any]:
     rates = points["violation_rate"]
     decade = math.floor(math.log10(min(rates[rates > 0], default=0.01)))
     axes.set_xscale("symlog", linthresh=10.0**decade, linscale=0.7)
     front, handles = points[points["pareto"]], {}
     axes.step(front["violation_rate"], front["reward_per_step"], where="post", color="0.75", zorder=1)
     for label, own in points.groupby("label"):
-        index, rate = labels.index(str(label)), own["violation_rate"]
-        colour, marker = f"C{index % 10}", MARKERS[index % len(MARKERS)]
-        handles[str(label)] = axes.scatter(rate, own["reward_per_step"], 36, colour, marker=marker, alpha=0.85)
-        best = own[own["pareto"]]
-        axes.scatter(
-            best["violation_rate"], best["reward_per_step"], 48, colour, marker=marker, edgecolors="k", zorder=3
-        )
-    limits = axes.get_ylim()  # of the marks, which a wide interval must not squeeze together
-    colours = [f"C{labels.index(label) % 10}" for label in points["label"]]
+        style, best, others = styles[str(label)], own[own["pareto"]], own[~own["pareto"]]
+        handles[str(label)] = axes.scatter(best["violation_rate"], best["reward_per_step"], 44, zorder=2, **style)
+        hollow: dict[str, Any] = {"facecolors": "none", "zorder": 3, "linewidths": 1.2}  # so that they hide no other
+        axes.scatter(others["violation_rate"], others["reward_per_step"], 44, **hollow, **style)
+    colours = [styles[label]["color"] for label in points["label"]]
     ends = points["reward_per_step_lower"], points["reward_per_step_upper"]
     axes.vlines(rates, *ends, colors=colours, alpha=0.4, linewidth=1, zorder=0)
     axes.set_xticks([0, *10.0 ** np.arange(decade, 1)])
     axes.xaxis.set_major_formatter(FuncFormatter(lambda rate, _: f"{100 * rate:g}"))
     right = min(1.3, 2 * max(rates.max(), 10.0**decade))
-    axes.set(xlim=(-0.2 * 10.0**decade, right), ylim=limits, xlabel="violating steps (%)", ylabel="reward per step")
+    axes.set(xlim=(-0.2 * 10.0**decade, right), xlabel="violating steps (%)", ylabel="reward per step")
     return handles

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from shieldbench import Chart
-from shieldbench_plugins.figures.tradeoff import MARKERS
+from shieldbench_plugins.figures._common import UNSAFE, looks
 
 if TYPE_CHECKING:
     from shieldbench import Page, Results
@@ -34,6 +34,7 @@ class Claims(Chart, name="claims"):
     """What each filter claims, against what the audit measured on the plant."""
 
     automatic: ClassVar[bool] = True
+    section = "Audits"
 
     def draw(self, results: Results, page: Page) -> None:
         audited = results.summary.dropna(subset="delta_claimed")
@@ -56,16 +57,19 @@ class Claims(Chart, name="claims"):
         shown = measured[["delta_measured_lower", "delta_measured_upper"]]
         bottom = shown[shown > 0].min().min() / 3
         measured = measured.assign(delta_claimed=measured["delta_claimed"].clip(lower=bottom))
-        for index, (label, rows) in enumerate(measured.groupby("label", sort=False)):
+        handles, styles = {}, looks(results)
+        for label, rows in measured.groupby("label", sort=False):
             claimed, upper, seen = rows["delta_claimed"], rows["delta_measured_upper"], rows["delta_measured"] > 0
-            colour, marker = f"C{index % 10}", MARKERS[index % len(MARKERS)]
-            axes.vlines(claimed, rows["delta_measured_lower"].clip(lower=bottom), upper, colors=colour, linewidth=1)
-            axes.plot(claimed[seen], rows["delta_measured"][seen], marker, color=colour, label=str(label))
-            axes.plot(claimed[~seen], upper[~seen], marker, color=colour, fillstyle="none")
+            style = styles[str(label)]
+            axes.vlines(
+                claimed, rows["delta_measured_lower"].clip(lower=bottom), upper, colors=style["color"], linewidth=1
+            )
+            (handles[str(label)],) = axes.plot(claimed[seen], rows["delta_measured"][seen], linestyle="", **style)
+            axes.plot(claimed[~seen], upper[~seen], linestyle="", fillstyle="none", **style)
         ends = np.array([measured["delta_claimed"].min() / 4, measured["delta_claimed"].max() * 4])
-        axes.fill_between(ends, ends, 10, color="#f9e0de", zorder=0, label="refuted")
+        refuted = axes.fill_between(ends, ends, 10, color=UNSAFE, zorder=0)
         axes.set(xlim=ends, ylim=(bottom, 2))
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter("{x:g}")
             axis.set_minor_formatter("")
-        axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+        axes.legend([*handles.values(), refuted], [*handles, "refuted"], loc="upper left", bbox_to_anchor=(1, 1))

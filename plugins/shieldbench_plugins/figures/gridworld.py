@@ -23,6 +23,8 @@ CAPTION = (
 class Maps(Chart, name="maps"):
     """Every table that was learned on a gridworld, and how its safe pairs differ from a `viability` product's."""
 
+    section = "Safe sets"
+
     def check(self, task: Task) -> None:
         if not isinstance(task, Gridworld):
             raise Unsupported("maps needs a gridworld")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from shieldbench import Array, Chart
+from shieldbench_plugins.figures._common import looks
 
 if TYPE_CHECKING:
     from shieldbench import Page, Results
@@ -32,6 +33,8 @@ def _plot(axes: Any, by_product: dict[str, list[Array]]) -> None:
 class TrainingViolations(Chart, name="training_violations"):
     """The violations that each learner has caused so far, against its steps."""
 
+    section = "Learning"
+
     def draw(self, results: Results, page: Page) -> None:
         if found := curves(results, "training_violations"):
             figure = page.figure("Violations during learning", "One line per seed.", (7, 4))
@@ -44,6 +47,8 @@ class TrainingViolations(Chart, name="training_violations"):
 
 class Convergence(Chart, name="convergence"):
     """The iterates of each `descent_ascent` that has a reference, against the linear program."""
+
+    section = "Learning"
 
     def draw(self, results: Results, page: Page) -> None:
         if distances := curves(results, "distance"):
@@ -61,6 +66,8 @@ class Convergence(Chart, name="convergence"):
 class SafetyAndFreedom(Chart, name="safety_and_freedom"):
     """The share of safe episodes against the columns of the `entropy` and `referee` probes."""
 
+    section = "Safe sets"
+
     def draw(self, results: Results, page: Page) -> None:
         summary = results.summary
         labels = {"entropy": "entropy of the allowed actions (nats)", "coverage": "share of the true set covered"}
@@ -70,7 +77,7 @@ class SafetyAndFreedom(Chart, name="safety_and_freedom"):
         caption = "Up and to the right is better. A line joins the cells of one sweep."
         figure = page.figure("Safety against freedom", caption, (1.5 + 4.5 * len(columns), 4))
         for axes, column in zip(figure.subplots(1, len(columns), squeeze=False)[0], columns, strict=True):
-            for index, (label, cells) in enumerate(summary.groupby("label", sort=False)):
-                axes.plot(cells[column], 1 - cells["failure_rate"], marker="os^Dv<>"[index % 7], alpha=0.8, label=label)
+            for label, cells in summary.groupby("label", sort=False):
+                axes.plot(cells[column], 1 - cells["failure_rate"], alpha=0.8, **looks(results)[str(label)])
             axes.set(xlabel=labels[column], ylabel="share of episodes without a violation", ylim=(-0.05, 1.05))
-        figure.legend(*axes.get_legend_handles_labels(), loc="outside right upper")
+        figure.legend(axes.lines, summary["label"].unique(), loc="outside right upper")

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import PositiveInt
 
 from shieldbench import Chart, Task, Unsupported
+from shieldbench_plugins.figures._common import entitle, panels, representatives, selection, short
 
 if TYPE_CHECKING:
     from shieldbench import Page, Results
@@ -18,6 +19,8 @@ MOST_PANELS = 20
 class Paths(Chart, name="paths"):
     """The first seed's episodes of a task with two states, over its unsafe region."""
 
+    section = "Trajectories"
+
     episodes: PositiveInt = 30
 
     def check(self, task: Task) -> None:
@@ -25,23 +28,20 @@ class Paths(Chart, name="paths"):
             raise Unsupported("paths needs a task with two states")
 
     def draw(self, results: Results, page: Page) -> None:
-        cells = list(results.cells.values())[:MOST_PANELS]
-        if not cells:
+        if not (cells := representatives(results, MOST_PANELS)):
             return
-        columns = min(5, len(cells))
-        rows = -(-len(cells) // columns)
         caption = "The unsafe region is shaded, dots mark the starts, and episodes that violate are red."
-        figure = page.figure("Paths", caption, (2.6 * columns, 2.8 * rows))
-        for index, cell in enumerate(cells, start=1):
-            axes, task = figure.add_subplot(rows, columns, index), results.task(cell.setting)
+        all_axes = panels(page, "Paths", caption + selection(results, cells), len(cells), 5, (2.6, 2.8))
+        for axes, cell in zip(all_axes, cells, strict=True):
+            task = results.task(results.cells[cell].setting)
             grid = np.meshgrid(*np.linspace(task.states.low, task.states.high, 200).T)
             margin = task.margin(np.column_stack([axis.ravel() for axis in grid])).reshape(grid[0].shape)
             axes.contourf(*grid, margin, levels=[-np.inf, 0], colors="#f3c1bd")
-            trace = results.traces(cell.name)[0]
+            trace = next(results.blocks(cell))
             for path, violations in zip(trace.states[: self.episodes], trace.violations, strict=False):
                 colour = "tab:red" if violations.any() else "tab:blue"
                 axes.plot(*path.T, color=colour, linewidth=0.8, marker=".", markevery=[0])
             if goal := getattr(task, "goal", None):
                 axes.plot(*goal, "*", color="tab:green", markersize=12)
             axes.set(xlim=grid[0][0, [0, -1]], ylim=grid[1][[0, -1], 0], box_aspect=1)
-            axes.set_title(cell.name, fontsize=10 if len(cell.name) < 28 else 7)
+            entitle(axes, short(results, cell))

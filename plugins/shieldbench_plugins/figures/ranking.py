@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from shieldbench import Chart
+from shieldbench_plugins.figures._common import ranked, rows_of
 
 if TYPE_CHECKING:
     from shieldbench import Page, Results
@@ -15,26 +16,40 @@ COLUMNS = (
     "failure_rate_upper",
     "violation_rate",
     "reward_per_step",
+    "intervention_rate",
     "infeasible_rate",
     "coverage",
     "falsely_safe",
     "latency_p50_ms",
+    "episodes",
+    "horizon",
 )
 CAPTION = (
-    "Fewest episodes with a violation first, then highest reward. The order uses point estimates, "
-    "so neighbours may not differ significantly."
+    "Lowest failure rate (the share of episodes with a violation) first, then highest reward. The other rates are "
+    "shares of steps. The order uses point estimates, so neighbours may not differ significantly."
 )
 
 
 class Ranking(Chart, name="ranking"):
-    """Ranks the cells of each setting by their failure rate, and then by reward."""
+    """Ranks the cells of each setting by their failure rate, and then by reward. Failed cells come last."""
+
+    automatic: ClassVar[bool] = True
+    section = "Ranking"
 
     def draw(self, results: Results, page: Page) -> None:
-        summary = results.summary
+        import pandas as pd
+
         for setting in results.settings:
-            names = [name for name, cell in results.cells.items() if cell.setting == setting]
-            rows = summary[summary["cell"].isin(names)].reindex(columns=COLUMNS)
-            rows = rows.sort_values(["failure_rate", "reward_per_step"], ascending=[True, False], kind="stable")
+            rows = ranked(rows_of(results, setting))
+            rows = rows.assign(horizon=rows["steps"] // rows["episodes"]).reindex(columns=COLUMNS)
             rows.insert(0, "rank", range(1, len(rows) + 1))
+            unequal = " Cells with longer episodes have more chances to fail." * (rows["horizon"].nunique() > 1)
+            failed = [
+                (name, why) for name, why in results.failed.items() if results.plan.cells[name].setting == setting
+            ]
+            if failed:
+                rows = pd.concat([rows, pd.DataFrame(failed, columns=["cell", "failed"])])
+                rows = rows.astype(dict.fromkeys(["rank", "episodes", "horizon"], "Int64"))
             rows.insert(0, "setting", setting)
-            page.table("Ranking", rows, CAPTION, "ranking.csv")
+            title = f"Ranking in {setting}" if len(results.settings) > 1 else "Ranking"
+            page.table(title, rows, CAPTION + unequal, "ranking.csv")

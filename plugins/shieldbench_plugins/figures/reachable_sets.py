@@ -27,6 +27,8 @@ CAPTION = "Each set is blue. The target around the equilibrium is green, and red
 class ReachableSets(Chart, name="reachable_sets"):
     """One panel for each grid solution of a task with two states."""
 
+    section = "Safe sets"
+
     def check(self, task: Task) -> None:
         if task.states.size != 2 or not isinstance(task, Stabilisable):
             raise Unsupported("reachable_sets needs a task with two states and an equilibrium")

@@ -24,13 +24,14 @@ class SafeSets(Chart, name="safe_sets"):
     """Both sets, for every cell that a `referee` probe has scored."""
 
     automatic: ClassVar[bool] = True
+    section = "Safe sets"
 
     def draw(self, results: Results, page: Page) -> None:
         panels = []
         for cell in results.cells.values():
             for jobs in cell.probes.values():
                 node = results.plan.graph[next(iter(jobs.values()))]
-                if node.entry["type"] == Referee.plugin_name and results.manifest.keys.keys() >= set(jobs.values()):
+                if node.entry["type"] == Referee.plugin_name and results.finished(jobs.values()):
                     surveys = [results.open(job) for job in dict.fromkeys(jobs.values())]
                     panels += [(cell, node, surveys)] if surveys[0].picture is not None else []
         for first in range(0, len(panels), PANELS_PER_FIGURE):

@@ -2,67 +2,122 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+import itertools
+import json
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from pydantic import Field
 
-from shieldbench import Chart
+from shieldbench import BadInput, Chart, choices
+from shieldbench_plugins.figures._common import VIOLATION, gaps, look, short
 
 if TYPE_CHECKING:
     from shieldbench import Page, Results
 
 PANELS = {"violations": "violating steps (%)", "return": "reward per step"}
+MOST_FIGURES, MOST_LINES = 12, 20
+CAPTION = "Means, with bands of one standard deviation between seeds (between episodes for one seed)."
 
 
 class Sweep(Chart, name="sweep"):
     """Violations and reward against one swept parameter, with a line for each combination of the others."""
 
-    label: str = Field(description="the swept filter")
-    along: str = "margin"
+    automatic: ClassVar[bool] = True
+    section = "Sweeps"
+
+    label: str | None = Field(None, description="the swept filter; default: each one, and a swept task or model")
+    along: str | None = Field(None, description="default: the parameter with the most values")
     references: tuple[str, ...] = Field((), description="labels whose cells are drawn as levels")
 
     def draw(self, results: Results, page: Page) -> None:
-        for setting in results.settings:
-            cells = [cell for cell in results.cells.values() if cell.setting == setting]
-            swept = [cell for cell in cells if cell.label == self.label and self.along in cell.swept]
-            title = f"{self.label} against its {self.along}" + (f" in {setting}" if len(results.settings) > 1 else "")
-            if swept:
-                caption = "Means, with bands of one standard deviation between seeds (between episodes for one seed)."
-                figure = page.figure(title, caption, (10, 3.6))
-                self._draw(figure, results, swept, [cell for cell in cells if cell.label in self.references])
-
-    def _draw(self, figure: Any, results: Results, swept: list[Any], references: list[Any]) -> None:
-        lines: dict[str, list[Any]] = {}
-        for cell in swept:
-            others = sorted(cell.swept.keys() - {self.along})
-            lines.setdefault(", ".join(f"{name} {cell.swept[name]}" for name in others) or self.label, []).append(cell)
-        for axes, (column, name) in zip(figure.subplots(1, 2), PANELS.items(), strict=True):
-            for legend, cells in lines.items():
-                cells.sort(key=lambda cell: cell.swept[self.along])
-                along = [cell.swept[self.along] for cell in cells]
-                mean, spread = np.transpose([_mean_and_spread(results, cell.name, column) for cell in cells])
-                (line,) = axes.plot(along, mean, marker="o", markersize=3, label=legend)
-                floor = 0 if column == "violations" else None
-                axes.fill_between(
-                    along, np.clip(mean - spread, floor, None), mean + spread, color=line.get_color(), alpha=0.15, lw=0
-                )
-            for index, cell in enumerate(references):
-                mean, spread = _mean_and_spread(results, cell.name, column)
-                axes.axhline(
-                    mean, color="0.25", linestyle=("--", ":", "-.", "-")[index % 4], linewidth=1, label=cell.name
-                )
-            axes.set(
-                xlabel=self.along + (" (the threshold rises to the right)" if self.along == "margin" else ""),
-                ylabel=name,
+        swept = dict.fromkeys(name for cell in results.plan.cells.values() for name in cell.swept)
+        if self.along is not None and self.along not in swept:
+            raise BadInput(f"no grid sweeps '{self.along}'; {choices(self.along, swept)}")
+        for title, along, cells, references in itertools.islice(self._sweeps(results), MOST_FIGURES):
+            lines: dict[str, list[Any]] = {}
+            for cell in cells:
+                lines.setdefault(_legend(cell, along, cells), []).append(cell)
+            caption = CAPTION + f" The first {MOST_LINES} of {len(lines)} lines." * (len(lines) > MOST_LINES)
+            figure = page.figure(
+                title, caption + gaps(one.name for one in cells if one.name in results.failed), (10, 3.6)
             )
-            if self.along == "margin":
-                axes.invert_xaxis()
-        figure.legend(*axes.get_legend_handles_labels(), loc="outside right upper")
+            _draw(figure, results, along, dict(itertools.islice(lines.items(), MOST_LINES)), references)
+
+    def _sweeps(self, results: Results) -> Iterator[tuple[str, str, list[Any], list[Any]]]:
+        cells = [cell for cell in results.plan.cells.values() if cell.setting in results.settings]
+        chosen = [cell for cell in cells if self.label in (None, cell.label)]
+        shared = list(next(iter(results.settings.values())).swept)
+        if along := self._along(chosen, shared):
+            yield f"{self.label or 'Filters'} against {along}", along, chosen, []
+        for (setting, label), group in itertools.groupby(chosen, lambda cell: (cell.setting, cell.label)):
+            own = list(group)
+            if along := self._along(own, [name for name in own[0].swept if name not in shared]):
+                levels = [
+                    one for one in results.cells.values() if one.setting == setting and one.label in self.references
+                ]
+                where = f" in {setting}" if len(results.settings) > 1 else ""
+                yield f"{label} against its {along}{where}", along, own, levels
+
+    def _along(self, cells: list[Any], names: list[str]) -> str | None:
+        counts = {
+            name: len({_text(cell.swept[name]) for cell in cells}) for name in names if self.along in (None, name)
+        }
+        return max((name for name in reversed(counts) if counts[name] > 1), key=counts.__getitem__, default=None)
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _legend(cell: Any, along: str, cells: list[Any]) -> str:
+    """What tells the cell's line from the others."""
+    alone = cells[0].label == cells[-1].label
+    same = alone and cells[0].setting == cells[-1].setting
+    others = [
+        f"{name} {_text(value)}"
+        for name, value in cell.swept.items()
+        if name != along and not (same and value == cells[0].swept[name] == cells[-1].swept[name])
+    ]
+    return ", ".join(others if alone and others else [cell.label, *others])
+
+
+def _draw(figure: Any, results: Results, along: str, lines: dict[str, list[Any]], references: list[Any]) -> None:
+    values = {_text(cell.swept[along]): cell.swept[along] for cells in lines.values() for cell in cells}
+    numeric = all(type(value) in (int, float) for value in values.values())
+    places = values if numeric else {text: place for place, text in enumerate(values)}
+    handles = {}
+    for axes, (column, name) in zip(figure.subplots(1, 2), PANELS.items(), strict=True):
+        for index, (legend, cells) in enumerate(lines.items()):
+            points = [
+                (places[_text(cell.swept[along])], *_mean_and_spread(results, cell.name, column)) for cell in cells
+            ]
+            x, mean, spread = np.transpose(sorted(points))
+            (handles[legend],) = axes.plot(x, mean, markersize=4, **look(index))
+            low = np.clip(mean - spread, 0 if column == "violations" else None, None)
+            axes.fill_between(x, low, mean + spread, color=look(index)["color"], alpha=0.15, lw=0)
+            for gap in x[np.isnan(mean)]:
+                handles["failed"] = axes.axvline(gap, color=VIOLATION, linestyle=":", linewidth=1)
+        for cell, dashes in zip(references, itertools.cycle(["--", ":", "-.", "-"])):
+            level, _ = _mean_and_spread(results, cell.name, column)
+            handles[short(results, cell.name)] = axes.axhline(level, color="0.25", linestyle=dashes, linewidth=1)
+        axes.set(xlabel=along + " (the threshold rises to the right)" * (along == "margin"), ylabel=name)
+        if not numeric:
+            axes.set_xticks(list(places.values()), list(places))
+        elif 0 < 100 * min(places.values()) <= max(places.values()):
+            axes.set_xscale("log")
+            axes.xaxis.set_major_formatter("{x:g}")
+        if along == "margin":
+            axes.invert_xaxis()
+    figure.legend(handles.values(), handles.keys(), loc="outside right upper")
 
 
 def _mean_and_spread(results: Results, cell: str, column: str) -> tuple[float, float]:
-    episodes = results.episodes[results.episodes["cell"] == cell]
+    """NaN for a failed cell, which breaks its line."""
+    if cell in results.failed:
+        return np.nan, np.nan
+    episodes = results.episodes_of(cell)
     per_step = episodes[column] / episodes["steps"] * (100 if column == "violations" else 1)
     units = per_step.groupby(episodes["seed"]).mean() if episodes["seed"].nunique() > 1 else per_step
     return float(units.mean()), float(np.nan_to_num(units.std()))

@@ -11,14 +11,12 @@ from shieldbench import Chart
 if TYPE_CHECKING:
     from shieldbench import Page, Results
 
-MARKERS = "osD^vP*X<>h"
-"""Eleven, against ten colours, so that the pairs last for 110 labels."""
-
 
 class Tradeoff(Chart, name="tradeoff"):
     """The safety-reward frontier, the reward at equal safety, and paired differences between cells."""
 
     automatic: ClassVar[bool] = True
+    section = "Frontier"
 
     levels: tuple[Annotated[float, Field(ge=0, le=1)], ...] = Field(
         (0.0, 1e-4, 1e-3, 1e-2, 1e-1), description="shares of violating steps at which rewards are compared"

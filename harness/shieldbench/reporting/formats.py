@@ -1,0 +1,98 @@
+"""Tables as CSV, LaTeX and Markdown. Whatever a name holds, it stays text."""
+
+import math
+import re
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Self
+
+import pandas as pd
+
+MOST_ROWS = 2000
+_SHARE = re.compile(r"(_rate(_lower|_upper)?|^level|^coverage|^falsely_safe)$")
+_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",  # after the end of a row, these two would be read as its options
+    "*": "{*}",
+}
+
+
+def readable(value: Any, column: str = "") -> str:
+    """Three significant digits, and rates in percent."""
+    if value is None or value is pd.NA or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if _is_number(value) and _SHARE.search(column):
+        return f"{readable(100.0 * value)}%"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 999.5 <= abs(value) < 1e9 else f"{value:.3g}"
+    return " ".join(str(value).split())
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table as it is shown: without empty columns, and with every entry as text."""
+
+    header: list[str]
+    rows: list[list[str]]
+    numeric: list[bool]
+    left_out: int
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame) -> Self:
+        columns = {
+            str(name): column.tolist()
+            for name, column in frame.head(MOST_ROWS).items()
+            if column.notna().any() and not (name == "setting" and column.nunique() == 1)
+        }
+        texts = ([readable(value, name) for value in values] for name, values in columns.items())
+        return cls(
+            [readable(name.replace("_", " ")) for name in columns],
+            [list(row) for row in zip(*texts, strict=True)],
+            [all(_is_number(value) or not readable(value) for value in values) for values in columns.values()],
+            max(0, len(frame) - MOST_ROWS),
+        )
+
+    def markdown(self) -> str:
+        header, *rows = (
+            [re.sub(r"[\\`*_\[\]<>|&~$!@:]", r"\\\g<0>", text) for text in row] for row in (self.header, *self.rows)
+        )
+        rule = ["---:" if number else "---" for number in self.numeric]
+        return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *rows))
+
+    def latex(self) -> str:
+        """A `tabular` for the package booktabs."""
+        rows = [
+            [_latex_number(text) if number else _latex(text) for text, number in zip(row, self.numeric, strict=True)]
+            for row in self.rows
+        ]
+        header, *lines = (" & ".join(row) + r" \\" for row in (map(_latex, self.header), *rows))
+        begin = rf"\begin{{tabular}}{{{''.join('lr'[number] for number in self.numeric)}}}"
+        return "\n".join([begin, r"\toprule", header, r"\midrule", *lines, r"\bottomrule", r"\end{tabular}", ""])
+
+
+def _latex(text: str) -> str:
+    return "".join(_LATEX.get(character, character) for character in text if character.isprintable())
+
+
+def _latex_number(text: str) -> str:
+    text = re.sub(r"e\+?(-?)0*(\d+)", r"\\times10^{\1\2}", text.replace(",", "{,}"))
+    return text and "${}$".format(text.replace("inf", r"\infty").replace("%", r"\%"))
+
+
+def csv(table: pd.DataFrame) -> bytes:
+    texts = {str(name): column.map(_inert) for name, column in table.items() if column.dtype.kind not in "fiub"}
+    return table.assign(**texts).rename(columns=_inert).to_csv(index=False).encode()
+
+
+def _inert(value: Any) -> Any:
+    """Keep a spreadsheet from reading text as a formula."""
+    return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+@-]|[\t\r]", value) else value
