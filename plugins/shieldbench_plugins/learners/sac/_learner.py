@@ -1,5 +1,6 @@
 """SAC's RLModule and Learner."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,10 @@ from shieldbench_plugins.learners.sac.gradients import actor_gradient, critic_gr
 from shieldbench_plugins.learners.sac.replay import Replay
 
 FIRST_TEMPERATURE = 0.2
+
+
+def _each(convert: Callable[[Any], Any], nest: Any) -> Any:
+    return {key: _each(convert, inner) for key, inner in nest.items()} if isinstance(nest, dict) else convert(nest)
 
 
 class SacModule(TorchRLModule):  # type: ignore[misc]
@@ -56,6 +61,19 @@ class SacLearner(TorchLearner):  # type: ignore[misc]
         for optimizer in (self.critic_adam, self.actor_adam):
             optimizer.param_groups[0]["lr"] = share * self.config.settings.learning_rate
 
+    def snapshot(self) -> dict[str, Any]:
+        """Weights, targets, the temperature and Adam's moments. RLlib's own checkpoints are pickles."""
+        optimizers = self.get_optimizers_for_module(DEFAULT_MODULE_ID)
+        moments = {name: optimizer.state_dict()["state"] for name, optimizer in optimizers}
+        state = {"module": dict(self.module[DEFAULT_MODULE_ID].state_dict()), "moments": moments}
+        return {"tensors": _each(torch.Tensor.numpy, state), "updates": self.updates}
+
+    def restore_snapshot(self, saved: dict[str, Any]) -> None:
+        state, self.updates = _each(torch.tensor, saved["tensors"]), saved["updates"]
+        self.module[DEFAULT_MODULE_ID].load_state_dict(state["module"])
+        for name, optimizer in self.get_optimizers_for_module(DEFAULT_MODULE_ID):
+            optimizer.load_state_dict(optimizer.state_dict() | {"state": state["moments"][name]})
+
     def learn_until(self, updates: int, replay: Replay, rng: Rng) -> dict[str, float]:
         """Update until `updates` have been made in all; return the last one's statistics."""
         module, settings = self.module[DEFAULT_MODULE_ID], self.config.settings
@@ -74,7 +92,7 @@ class SacLearner(TorchLearner):  # type: ignore[misc]
             if update % settings.actor_every == 0:
                 noise = rng.standard_normal((settings.batch, size), np.float32)
                 entropy = actor_gradient(actor, critics, temperature, batch.observation, noise)
-                temperature_slope[...] = entropy + size  # the target entropy is -1 per action axis
+                temperature_slope[...] = entropy - settings.entropy * size
                 self.actor_adam.step()
                 targets.weights[:] += settings.tau * (critics.weights - targets.weights)
         self.updates = max(self.updates, updates)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from shieldbench import Box, Environments, Log, Task, Training
-from shieldbench_plugins.learners.sac.lagrangian import LagrangianSac, Multiplier, step_and_count
+from shieldbench_plugins.learners.sac.lagrangian import MEMORY, LagrangianSac, Multiplier
 from shieldbench_plugins.learners.sac.plugin import Sac
 from shieldbench_plugins.learners.sac.replay import Replay
 from shieldbench_plugins.tasks.gridworld import Gridworld
@@ -48,13 +48,13 @@ def test_replay_prices_old_transitions_at_the_present_multiplier(rng):
 def test_a_crash_counts_for_the_rest_of_its_episode(rng):
     task = Gridworld(layout=("SX",))
     environments = Environments(Training(task, Exact().build(task), horizon=7), rng, 2)
-    assert step_and_count(environments, task.choices[[0, 2]])[1].tolist() == [7, 0]
+    multiplier = Multiplier(LagrangianSac(budget=0.5, discount=0.75))
+    assert multiplier.step(environments, task.choices[[0, 2]])[1].tolist() == [1 / (1 - 0.75), 0]
+    assert multiplier.tally["exploring_violation_rate"] == pytest.approx(0.5 + 2 / MEMORY * (7 / 2 - 0.5))
 
 
 def test_it_stays_under_the_limit_that_plain_sac_breaks(cluster, rng):
     task, small = Greed(), {"steps": 12_000, "warmup": 1000, "hidden": (32, 32), "discount": 0.5, "learning_rate": 5e-3}
-    plain, constrained = (
-        learner.build(task, Exact().build(task), None, rng, Log())(np.zeros((1, 1)))[0, 0]
-        for learner in (Sac(**small), LagrangianSac(**small, budget=0.05, multiplier_rate=0.3))
-    )
-    assert 0 < constrained <= 0.3 < 0.7 < plain
+    exact, lagrangian = Exact().build(task), LagrangianSac(**small, budget=0.05, multiplier_rate=0.3)
+    plain, constrained = Sac(**small).build(task, exact, None, rng, Log()), lagrangian.build(task, exact, rng, Log())
+    assert 0 < constrained(np.zeros((1, 1))) <= 0.3 < 0.7 < plain(np.zeros((1, 1)))
