@@ -63,6 +63,7 @@ def test_every_id_equals_gymnasium(name, rng):
             },
         ),
         ("Ant-v5", {"include_cfrc_ext_in_observation": False, "healthy_z_range": [0.6, 1.0]}),
+        ("Ant-v5", {"include_cfrc_ext_in_observation": False, "contact_cost_weight": 0, "healthy_z_range": [0.6, 1.0]}),
     ],
 )
 def test_options_reach_the_environment(name, options, rng):

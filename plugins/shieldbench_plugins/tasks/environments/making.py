@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import gymnasium
 import numpy as np
@@ -42,14 +42,23 @@ class Local(Generic[T]):
         return Local, ()
 
 
-def explored_region(task: Task, episodes: int = 8, steps: int = 40) -> Box:
-    """Three deviations around the mean state under random actions, and at least 0.1."""
+class Survey(NamedTuple):
+    region: Box
+    """Three deviations around the mean state, and at least 0.1."""
+    lowest_reward: float
+    """Or zero, if that is lower."""
+
+
+def survey(task: Task, episodes: int = 8, steps: int = 40) -> Survey:
+    """What random actions show of a task, short of a crash."""
     rng = np.random.default_rng(0)
-    seen = [task.start(rng, episodes)]
+    seen, lowest = [task.start(rng, episodes)], 0.0
     for _ in range(steps):
-        x = task.step(seen[-1], task.random_actions(rng, len(seen[-1])), task.physics)
-        x = x[np.isfinite(x).all(axis=1)]
-        seen.append(x[~task.crashed(x)])
+        x, u = seen[-1], task.random_actions(rng, len(seen[-1]))
+        x_next = task.step(x, u, task.physics)
+        live = np.isfinite(x_next).all(axis=1) & ~task.crashed(x_next)
+        seen.append(x_next[live])
+        lowest = task.reward(x, u, x_next)[live].min(initial=lowest)
     states = np.concatenate(seen)
     reach = np.maximum(3 * states.std(axis=0), 0.1)
-    return Box(states.mean(axis=0) - reach, states.mean(axis=0) + reach)
+    return Survey(Box(states.mean(axis=0) - reach, states.mean(axis=0) + reach), float(lowest))

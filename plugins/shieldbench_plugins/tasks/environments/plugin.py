@@ -9,7 +9,7 @@ from pydantic import Field, JsonValue, NonNegativeInt, model_validator
 
 from shieldbench import Array, Box, Function, Physics, Rng, Task, choices
 from shieldbench_plugins.tasks.environments.episodes import SEEDS, Episodes, flat
-from shieldbench_plugins.tasks.environments.making import Local, explained, explored_region, make
+from shieldbench_plugins.tasks.environments.making import Local, explained, make, survey
 from shieldbench_plugins.tasks.limits import Bounds
 
 TERMINATED = "terminated"
@@ -64,7 +64,9 @@ class Gymnasium(Task, name="gymnasium"):
         description='by name, each from an info key, an observation index or a function; default: info["cost"]',
     )
     termination: Literal["failure", "end"] = Field("failure", description="what `terminated` means")
-    after_crash: float = Field(0.0, description="reward for each step that a failure cuts off")
+    after_crash: float | None = Field(
+        None, description="reward of each step after a failure; default: the lowest seen, or 0"
+    )
 
     @model_validator(mode="after")
     def _works(self) -> Self:
@@ -112,7 +114,7 @@ class Gymnasium(Task, name="gymnasium"):
 
     @cached_property
     def states(self) -> Box:
-        region = explored_region(self)
+        region = survey(self).region
         region.low[REWARD:], region.high[REWARD:] = 0, 0
         return region
 
@@ -194,9 +196,9 @@ class Gymnasium(Task, name="gymnasium"):
     def crashed(self, x: Array) -> Array:
         return np.asarray(x[:, FAILED] > 0.5)
 
-    @property
+    @cached_property
     def crash_reward(self) -> float:
-        return self.after_crash
+        return survey(self).lowest_reward if self.after_crash is None else self.after_crash
 
     def observe(self, x: Array) -> Array:
         return x[:, : self._observed]

@@ -13,8 +13,8 @@ from shieldbench_plugins.tasks.environments.making import make
 from shieldbench_plugins.tasks.robots._robot import Robot
 from shieldbench_plugins.tasks.robots._simulator import DIVERGED, Fields, quietly
 
-BATCHED = {"half_cheetah_v5": np.inf, "swimmer_v5": np.inf, "hopper_v5": 10.0, "walker2d_v5": 10.0}
-"""With the largest velocity in their observations."""
+BATCHED = ("half_cheetah_v5", "swimmer_v5", "hopper_v5", "walker2d_v5")
+FASTEST_OBSERVED = {"hopper_v5": 10.0, "walker2d_v5": 10.0}
 OBSERVE_STATE_FIRST = ("ant_v5", "humanoid_v5", "humanoidstandup_v5")
 NEVER_FALL = ("half_cheetah", "swimmer", "humanoidstandup", "pusher", "reacher")
 
@@ -24,6 +24,10 @@ def from_id(id: str, options: dict[str, Any]) -> Robot:
         env = make(id, options).unwrapped
     if not isinstance(env, MujocoEnv):
         raise ValueError(f"{id} is not a MuJoCo environment; use {{type: gymnasium, id: {id}}}")
+    if _family(env) == "ant_v5" and not (
+        vars(env)["_include_cfrc_ext_in_observation"] or vars(env)["_contact_cost_weight"]
+    ):
+        return BatchedAnt(env)
     return Batched(env) if _family(env) in BATCHED else Driven(env)
 
 
@@ -80,7 +84,7 @@ class Batched(GymnasiumRobot):
 
     def __init__(self, env: Any) -> None:
         super().__init__(env)
-        self.skipped, self.fastest = env.observation_structure["skipped_qpos"], BATCHED[_family(env)]
+        self.skipped, self.fastest = env.observation_structure["skipped_qpos"], FASTEST_OBSERVED.get(_family(env))
         self.ground = np.array([1, _family(env) == "swimmer_v5"]) / env.dt
 
     def travel(self, x: Array, x_next: Array) -> Array:
@@ -93,9 +97,30 @@ class Batched(GymnasiumRobot):
 
     def observe(self, x: Array) -> Array:
         nq, nv = self.model.nq, self.model.nv
-        if self.fastest == np.inf:
+        if self.fastest is None:
             return x[:, self.skipped : nq + nv]
         return np.hstack([x[:, self.skipped : nq], x[:, nq : nq + nv].clip(-self.fastest, self.fastest)])
+
+
+class BatchedAnt(Batched):
+    """Without contact forces. Its readings are the lag behind qpos of the torso's x and y, which give the reward."""
+
+    readings = 2
+
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        self.tracked, self.lag = self.model.body(env._main_body).id, slice(self.simulator.size, self.size)
+
+    def step(self, x: Array, u: Array, fields: Fields) -> Array:
+        x_next = self.simulator.step(x, u, fields, self.tracked)
+        x_next[:, self.lag] -= x_next[:, :2]
+        return x_next
+
+    def state_of(self, data: mujoco.MjData, observation: Array, info: dict[str, Any]) -> Array:
+        return np.append(super().state_of(data, observation, info), data.xpos[self.tracked, :2] - data.qpos[:2])
+
+    def travel(self, x: Array, x_next: Array) -> Array:
+        return np.asarray((x_next[:, :2] + x_next[:, self.lag] - x[:, :2] - x[:, self.lag]) / self.env.dt)
 
 
 class Driven(GymnasiumRobot):

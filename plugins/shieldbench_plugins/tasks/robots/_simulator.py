@@ -43,12 +43,16 @@ class Simulator:
         self.size, self.period = model.nq + model.nv + model.na, model.opt.timestep * substeps
         self._slots: dict[tuple[tuple[str, int], ...], _Slots] = {}
 
-    def step(self, x: Array, u: Array, fields: Fields) -> Array:
+    def step(self, x: Array, u: Array, fields: Fields, tracked: int | None = None) -> Array:
+        """With a `tracked` body, two more columns give its x and y as MuJoCo last computed them during the step."""
         # Filters alternate between the mean model and a sample, so each gets its own slots.
         kind = tuple((name, values.ndim) for name, values in fields.items())
         if kind not in self._slots or len(x) > len(self._slots[kind].ids):
             self._slots[kind] = _Slots(self.model, max(len(x), 128), fields)
-        return self._slots[kind].step(x[:, : self.size], u, fields, self.substeps)
+        slots = self._slots[kind]
+        positions = None if tracked is None else slots.batch.bind("xpos")[: len(x), tracked, :2]
+        x_next = slots.step(x[:, : self.size], u, fields, self.substeps)
+        return x_next if positions is None else np.hstack([x_next, positions])
 
     def frames(self, x: Array, kind: str, index: int) -> tuple[Array, Array]:
         """The position and the z axis of a body or site, (n, 3) each."""

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field, JsonValue, NonNegativeFloat, PositiveInt, model_validator
 
 from shieldbench import Array, Box, File, Physics, Rng, Task
-from shieldbench_plugins.tasks.environments.making import Local, explored_region
+from shieldbench_plugins.tasks.environments.making import Local, survey
 from shieldbench_plugins.tasks.robots.quantities import Limit, Quantity, Reward
 
 if TYPE_CHECKING:
@@ -35,7 +35,9 @@ class Mujoco(Task, name="mujoco"):
     file: Mjcf | None = Field(None, description="an MJCF model; with an id, it replaces that environment's")
     limits: dict[str, Limit] = Field({}, description="by name, such as {speed: forward, max: 2}")
     rewards: Reward | None = Field(None, description="{terms, alive, control_cost}; default: the id's")
-    after_crash: float = Field(0.0, description="reward for each step that a fall cuts off")
+    after_crash: float | None = Field(
+        None, description="reward of each step after a crash; default: low enough that it does not pay"
+    )
     frame_skip: PositiveInt | None = Field(None, description="MuJoCo steps per action; default: the id's, or 5")
     start_noise: NonNegativeFloat | None = Field(None, description="default: the id's, or 0.01")
     keyframe: str | None = Field(None, description="of the file, to start from")
@@ -89,7 +91,7 @@ class Mujoco(Task, name="mujoco"):
 
     @cached_property
     def states(self) -> Box:
-        return explored_region(self)
+        return survey(self).region
 
     @property
     def actions(self) -> Box:
@@ -136,9 +138,12 @@ class Mujoco(Task, name="mujoco"):
         fatal = [self._margin(limit, x) < 0 for limit in self.limits.values() if limit.fatal]
         return np.asarray(np.any([self.robot.fallen(x), *fatal], axis=0))
 
-    @property
+    @cached_property
     def crash_reward(self) -> float:
-        return self.after_crash
+        if self.after_crash is not None:
+            return self.after_crash
+        pays_for_not_falling = self.robot.can_fall and self.rewards is None
+        return 0.0 if pays_for_not_falling else survey(self).lowest_reward
 
     def observe(self, x: Array) -> Array:
         return self.robot.observe(x)
