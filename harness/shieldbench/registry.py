@@ -3,7 +3,9 @@
 import functools
 import importlib.metadata
 import inspect
+import itertools
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,8 +25,9 @@ Entry = dict[str, Any]
 @dataclass(frozen=True)
 class Catalogue:
     plugins: dict[str, dict[str, list[type[Plugin]]]]
-    """By kind and name; a name that several packages use has several classes."""
-    broken: list[str]
+    """By kind and name. A built-in keeps its name; one that other packages share has several classes."""
+    problems: list[str]
+    """Modules that fail to import, and names that are taken twice."""
 
     def of_kind(self, kind: str) -> dict[str, list[type[Plugin]]]:
         return self.plugins.get(kind, {})
@@ -33,42 +36,62 @@ class Catalogue:
 @functools.cache
 def catalogue() -> Catalogue:
     """Everything under the entry-point group. One broken package does not hide the others."""
-    found: dict[str, dict[str, list[type[Plugin]]]] = defaultdict(lambda: defaultdict(list))
-    broken = []
-    for point in importlib.metadata.entry_points(group="shieldbench"):
-        manager = pluggy.PluginManager("shieldbench")
-        manager.add_hookspecs(hooks)
+    found: dict[str, dict[str, list[type[Plugin]]]] = defaultdict(dict)
+    problems, built_in = [], set()
+    for point in sorted(importlib.metadata.entry_points(group="shieldbench"), key=lambda point: not _is_own(point)):
         try:
-            manager.register(point.load())
-            for offered in manager.hook.shieldbench_plugins():
-                for cls in offered:
-                    same_name = found[cls.kind][cls.plugin_name or cls.__name__]
-                    same_name += [] if cls in same_name else [cls]
-        except Exception as error:
-            broken.append(f"{point.value} failed to load: {error!r}")
-    return Catalogue({kind: dict(named) for kind, named in found.items()}, broken)
+            for cls in _offered(point):
+                if isinstance(cls, ImportError):
+                    problems.append(str(cls))
+                    continue
+                name = cls.plugin_name or cls.__name__
+                same_name = found[cls.kind].setdefault(name, [cls])
+                if cls not in same_name:
+                    holder, own = _reference(same_name[0]), _reference(cls)
+                    problems.append(f"{own} takes the name of the {cls.kind} '{name}' ({holder}); rename it")
+                    same_name += [] if same_name[0] in built_in else [cls]
+                elif _is_own(point):
+                    built_in.add(cls)
+        except (Exception, SystemExit) as error:
+            problems.append(f"{point.value} failed to import: {type(error).__name__}: {error}")
+    return Catalogue(dict(found), problems)
+
+
+def _is_own(point: importlib.metadata.EntryPoint) -> bool:
+    return point.dist is not None and point.dist.name == "shieldbench"
+
+
+def _offered(point: importlib.metadata.EntryPoint) -> Iterable[type[Plugin] | ImportError]:
+    manager = pluggy.PluginManager("shieldbench")  # one each, since pluggy drops entry points of the same name
+    manager.add_hookspecs(hooks)
+    manager.register(point.load())
+    return itertools.chain(*manager.hook.shieldbench_plugins() or [hooks.plugins_in(point.module)])
+
+
+def _reference(cls: type) -> str:
+    return f"{cls.__module__}:{cls.__name__}"
 
 
 def find(kind: str, name: object, folder: Path | None = None) -> type[Plugin]:
     """The class behind a `type`: a registered name, `path/to/file.py:Class` or `module:Class`."""
     if isinstance(name, str) and ":" in name:
-        cls = _import_class(name, folder)
+        cls = import_class(name, folder)
         if getattr(cls, "kind", None) != kind:
             raise ValueError(f"{name} is not a {kind} plugin")
     else:
         known = catalogue().of_kind(kind)
         if not isinstance(name, str) or name not in known:
-            raise ValueError("; ".join([f"unknown {kind} type '{name}'", choices(name, known), *catalogue().broken]))
+            raise ValueError("; ".join([f"unknown {kind} type '{name}'", choices(name, known), *catalogue().problems]))
         cls, *others = known[name]
         if others:
-            rivals = " or ".join(f"{rival.__module__}:{rival.__name__}" for rival in known[name])
+            rivals = " or ".join(map(_reference, known[name]))
             raise ValueError(f"several packages offer the {kind} '{name}'; write {rivals}")
     if inspect.isabstract(cls):
         raise ValueError(f"{name} does not define {', '.join(sorted(cls.__abstractmethods__))}")
     return cls
 
 
-def _import_class(reference: str, folder: Path | None) -> type[Plugin]:
+def import_class(reference: str, folder: Path | None = None) -> type[Plugin]:
     source, _, name = reference.rpartition(":")
     module = load_module(source, folder)
     plugins = {key: cls for key, cls in vars(module).items() if isinstance(cls, type) and issubclass(cls, Plugin)}
@@ -86,8 +109,8 @@ def type_name(cls: type[Plugin]) -> str:
     """The inverse of `find`."""
     if cls in file_of:
         return f"{file_of[cls]}:{cls.__name__}"
-    names = [name for name, classes in catalogue().of_kind(cls.kind).items() if classes == [cls]]
-    return names[0] if names else f"{cls.__module__}:{cls.__name__}"
+    name = cls.plugin_name or cls.__name__
+    return name if catalogue().of_kind(cls.kind).get(name) == [cls] else _reference(cls)
 
 
 def instantiate(kind: str, entry: Entry, folder: Path | None = None) -> Any:

@@ -4,5 +4,5 @@ from shieldbench import Plugin, hookimpl, plugins_in
 
 
 @hookimpl
-def shieldbench_plugins() -> list[type[Plugin]]:
+def shieldbench_plugins() -> list[type[Plugin] | ImportError]:
     return plugins_in(__name__)

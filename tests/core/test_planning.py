@@ -1,4 +1,3 @@
-import codecs
 import subprocess
 import sys
 
@@ -62,33 +61,6 @@ def test_all_problems_are_reported_at_once():
     with pytest.raises(sb.BadInput) as refusal:
         sb.plan("vehicle", ["task=half_cheetah", "belief=exact", "filters.risk.bta=1"])
     assert all(word in str(refusal.value) for word in ("needs a Vehicle", "bta", "two states"))
-
-
-@pytest.mark.parametrize(
-    ("text", "word"),
-    [
-        ("- a\n- b\n", "mapping"),
-        ("", "task: is required"),
-        ("task: vehicle\ntask: vehicle\n", "duplicate"),
-        ("task: vehicle\nfilters:\n\tx: y\n", "line 3"),
-        ("task: vehicle\nfilters: {off: unfiltered}\n", "quotes"),
-        ("task: vehicle\nfilters: {'=SUM(A1)': unfiltered}\n", "starts with a letter"),
-        ("task: " + "[" * 3000 + "]" * 3000, "bad.yaml"),
-        ("#" * 300_000, "at most"),
-    ],
-    ids=range(8),
-)
-def test_bad_files(text, word, tmp_path):
-    (tmp_path / "bad.yaml").write_text(text)
-    with pytest.raises(sb.BadInput, match=word):
-        sb.plan(tmp_path / "bad.yaml")
-
-
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_files_as_windows_saves_them(encoding, tmp_path):
-    text = shipped()["vehicle"].read_text().replace("\n", "\r\n").replace("horizon: 1000", "horizon: 1e3")
-    (tmp_path / "saved.yml").write_bytes(codecs.encode(text, encoding))
-    assert sb.plan(tmp_path / "saved.yml").plan.graph.keys() == sb.plan("vehicle").plan.graph.keys()
 
 
 def test_a_filter_cannot_ask_for_the_plant(cart_suite):

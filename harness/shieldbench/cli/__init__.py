@@ -7,22 +7,23 @@ import sys
 from collections.abc import Sequence
 
 from shieldbench.errors import BadInput
+from shieldbench.redaction import redact
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
     arguments, rest = parser.parse_known_args(argv)  # overrides may also follow the options
     if rest and ("overrides" not in arguments or any(word.startswith("-") for word in rest)):
-        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+        parser.error(redact(f"unrecognized arguments: {' '.join(rest)}"))
     if rest:
         arguments.overrides += rest
     try:
         status: int = arguments.command(arguments) or 0
     except BadInput as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(redact(f"error: {error}"), file=sys.stderr)
         return 2
     except OSError as error:
-        print(f"error: {error}\nFinished jobs are kept: the same command resumes.", file=sys.stderr)
+        print(redact(f"error: {error}\nFinished jobs are kept: the same command resumes."), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("Interrupted. Finished jobs are kept: the same command resumes.", file=sys.stderr)

@@ -35,5 +35,5 @@ def main(arguments: Namespace) -> None:
                     print(f"      {parameter} = {default}{f'  # {field.description}' if field.description else ''}")
         for name in source.shipped() if kind == "suite" else ():
             print(f"  {name}: {source.read(name).tree.get('description', '')}")
-    for problem in catalogue.broken:
+    for problem in catalogue.problems:
         print(f"warning: {problem}", file=sys.stderr)

@@ -12,15 +12,24 @@ hookimpl = pluggy.HookimplMarker("shieldbench")
 
 
 @pluggy.HookspecMarker("shieldbench")
-def shieldbench_plugins() -> Iterable[type[Plugin]]:
-    """Return named plugin classes. Implement it in a module of the entry-point group `shieldbench`."""
+def shieldbench_plugins() -> Iterable[type[Plugin] | ImportError]:
+    """Return named plugin classes, and errors in place of those that cannot be imported.
+
+    A module of the entry-point group `shieldbench` may implement it; otherwise `plugins_in` searches the module.
+    """
     raise NotImplementedError
 
 
-def plugins_in(package: str) -> list[type[Plugin]]:
-    """The named plugins defined under a package. Modules that start with an underscore are not imported."""
-    module = importlib.import_module(package)
-    found = [
+def plugins_in(package: str) -> list[type[Plugin] | ImportError]:
+    """The named plugins defined under a package. Modules that start with an underscore are not imported.
+
+    A module that fails to import gives an error, and does not hide the others.
+    """
+    try:
+        module = importlib.import_module(package)
+    except (Exception, SystemExit) as error:
+        return [ImportError(f"{package} failed to import: {type(error).__name__}: {error}", name=package)]
+    found: list[type[Plugin] | ImportError] = [
         member
         for member in vars(module).values()
         if isinstance(member, type) and issubclass(member, Plugin)

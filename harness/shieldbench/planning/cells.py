@@ -10,12 +10,9 @@ from shieldbench.execution.rollout import Rollout, block_size
 from shieldbench.planning import expand
 from shieldbench.planning.parsing import Candidate, Examiner, Parsed
 from shieldbench.planning.plan import Cell, Guarantee, Plan, Setting, Skipped
-from shieldbench.planning.schema import collecting
-from shieldbench.planning.source import Problem, Tree
-from shieldbench.planning.wiring import Mismatch, Wiring, accepted_types, signature
-
-MAX_ROLLOUT_JOBS = 20_000
-MAX_STEPS = 10**9
+from shieldbench.planning.problems import Mismatch, Problem, collecting
+from shieldbench.planning.references import Tree
+from shieldbench.planning.wiring import Wiring, accepted_types, signature
 
 
 def _suffix(swept: Tree) -> str:
@@ -26,7 +23,8 @@ def _suffix(swept: Tree) -> str:
 class SettingPlanner:
     """Adds one setting, with its cells and jobs, to a plan."""
 
-    def __init__(self, plan: Plan, parsed: Parsed, scenario: str | None, swept: Tree) -> None:
+    def __init__(self, plan: Plan, parsed: Parsed) -> None:
+        scenario, swept = parsed.scenario, parsed.swept
         self.plan, self.parsed, self.suite, self.swept = plan, parsed, parsed.suite, swept
         self.problems, seeds = parsed.problems, list(parsed.suite.seeds)
         name = (scenario or expand.ONLY_SCENARIO) + _suffix(swept)
@@ -39,7 +37,6 @@ class SettingPlanner:
 
     def add_all(self) -> None:
         parsed, setting, cells = self.parsed, self.setting, []
-        self._check_size(parsed.candidates)
         setting.plant, setting.belief = self._by_seed("plant"), self._by_seed("belief")
         for product in self.suite.learn:
             with self._attempt(product):
@@ -70,21 +67,6 @@ class SettingPlanner:
                     raise
                 skipped = Skipped(setting=self.setting.name, label=label, reason=str(mismatch))
                 self.plan.skipped += [] if skipped in self.plan.skipped else [skipped]
-
-    def _check_size(self, candidates: list[Candidate]) -> None:
-        sizes = [(len(cell.rollouts), cell.episodes, cell.horizon) for cell in self.plan.cells.values()]
-        sizes += [(len(self.suite.seeds), one.size.episodes, one.size.horizon) for one in candidates]
-        steps = sum(seeds * episodes * horizon for seeds, episodes, horizon in sizes)
-        jobs = sum(seeds * -(-episodes // block_size(horizon)) for seeds, episodes, horizon in sizes)
-        for count, limit, what in (
-            (len(sizes), expand.MAX_CELLS, "cells"),
-            (steps, MAX_STEPS, "steps"),
-            (jobs, MAX_ROLLOUT_JOBS, "rollout jobs"),
-        ):
-            if count > limit:
-                raise Problem(
-                    "filters", f"{count:,} {what} over all seeds and episodes; a suite may have at most {limit:,}"
-                )
 
     def _add_cell(self, candidate: Candidate) -> Cell:
         label, size, key = candidate.label, candidate.size, f"filters.{candidate.label}"

@@ -6,10 +6,12 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from shieldbench.planning.problems import Problem
+from shieldbench.planning.references import Tree
 from shieldbench.planning.schema import as_entry, check_label
-from shieldbench.planning.source import Problem, Tree, assign
+from shieldbench.planning.source import assign
 
-MAX_CELLS = 2000
+MAX_CELLS = 10_000
 SWEEPABLE = ("task", "plant", "belief")
 NAMED = ("learn", "filters", "probes", "certify")
 ONLY_SCENARIO = "main"
@@ -34,7 +36,7 @@ def scenarios(tree: Tree) -> dict[str, Tree]:
         if not isinstance(own, dict) or {"name", "scenarios"} & own.keys():
             raise Problem(f"scenarios.{name}", "expected a mapping of top-level keys other than name and scenarios")
         merged[name] = shared | {key: _inherit(key, shared.get(key), value) for key, value in own.items()}
-    return copy.deepcopy(merged)
+    return merged
 
 
 def _inherit(key: str, shared: Any, own: Any) -> Any:
@@ -62,7 +64,7 @@ def grid_of(key: str, entry: Any) -> dict[str, list[Any]]:
             raise Problem(where, "a type cannot be swept; give each type its own label or scenario")
         if name in fixed:
             raise Problem(where, f"{name} is both set and swept; to keep one value, write {where}=[{fixed[name]}]")
-        if len(values) <= MAX_CELLS and any(value in values[:index] for index, value in enumerate(values)):
+        if len({repr(float(value)) if type(value) is int else repr(value) for value in values}) < len(values):
             raise Problem(where, "a value is listed twice")
     return swept
 

@@ -9,8 +9,9 @@ from shieldbench import registry
 from shieldbench.contracts.plugin import Plugin
 from shieldbench.errors import choices
 from shieldbench.planning import expand
-from shieldbench.planning.schema import Size, Suite, as_entry, collecting, parse_plugin, validated
-from shieldbench.planning.source import Problem, Tree, resolved
+from shieldbench.planning.problems import Problem, collecting
+from shieldbench.planning.references import Tree, resolved
+from shieldbench.planning.schema import Size, Suite, as_entry, parse_plugin, validated
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,8 @@ class Examiner:
 class Parsed:
     """The plugins of one setting. An entry with a problem is None or left out."""
 
-    def __init__(self, tree: Tree, folder: Path, problems: list[Problem]) -> None:
-        self.folder, self.problems = folder, problems
+    def __init__(self, tree: Tree, folder: Path, problems: list[Problem], scenario: str | None, swept: Tree) -> None:
+        self.folder, self.problems, self.scenario, self.swept = folder, problems, scenario, swept
         self.suite = suite = validated("", Suite, resolved(tree))
         self.complete: Tree = suite.model_dump(mode="json", exclude={"scenarios"})
         """The suite with its defaults."""

@@ -1,32 +1,46 @@
 """Turns a suite into a plan, and reports every problem at once before anything runs."""
 
-from shieldbench.planning import expand
+import logging
+from collections.abc import Iterator
+
+from shieldbench import registry
+from shieldbench.planning import expand, limits
 from shieldbench.planning.cells import SettingPlanner
 from shieldbench.planning.parsing import Parsed
 from shieldbench.planning.plan import Plan
-from shieldbench.planning.schema import collecting
-from shieldbench.planning.source import Problem, Source, Tree
+from shieldbench.planning.problems import Problem, collecting
+from shieldbench.planning.references import Tree
+from shieldbench.planning.source import Source
 
 
 def make_plan(source: Source) -> Plan:
-    plan = Plan(name=str(source.tree["name"]), description=str(source.tree.get("description", "")))
-    filled: dict[str, Tree] = {}
-    problems: list[Problem] = []
+    for trouble in registry.catalogue().problems:
+        logging.getLogger("shieldbench").warning("warning: %s", trouble)
+    plan = Plan(name=source.tree["name"], description=str(source.tree.get("description", "")))
     has_scenarios = source.tree.get("scenarios") is not None
-    try:
-        for name, scenario in expand.scenarios(source.tree).items():
-            found: list[Problem] = []
-            with collecting(found):
+    found: dict[str, list[Problem]] = {}
+    filled: dict[str, Tree] = {}
+
+    def parse(scenarios: dict[str, Tree]) -> Iterator[Parsed]:
+        for name, scenario in scenarios.items():
+            with collecting(found.setdefault(name, [])):
                 for swept, tree in expand.settings(scenario):
-                    parsed = Parsed(tree, source.path.parent, found)
-                    if parsed.task and None not in parsed.named.values():
-                        SettingPlanner(plan, parsed, name if has_scenarios else None, swept).add_all()
-                    if not found:
-                        filled.setdefault(name, expand.with_defaults(scenario, parsed.complete))
-            problems += [_within_scenario(source.tree, name, problem) for problem in found]
+                    parsed = Parsed(tree, source.path.parent, found[name], name if has_scenarios else None, swept)
+                    if not (found[name] or name in filled):
+                        filled[name] = expand.with_defaults(scenario, parsed.complete)
+                    yield parsed
+
+    try:
+        scenarios = expand.scenarios(source.tree)
+        limits.check_grids(scenarios)
+        settings = limits.check_jobs(parse(scenarios))
     except Problem as problem:
-        problems.append(problem)
-    if problems:
+        raise source.refuse([problem]) from None
+    for parsed in settings:
+        if parsed.task and None not in parsed.named.values():
+            with collecting(parsed.problems):
+                SettingPlanner(plan, parsed).add_all()
+    if problems := [_within_scenario(source.tree, name, problem) for name in found for problem in found[name]]:
         raise source.refuse(problems)
     if not has_scenarios:
         plan.suite = filled[expand.ONLY_SCENARIO]

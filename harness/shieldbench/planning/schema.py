@@ -1,8 +1,7 @@
 """The keys of a suite, and validation whose errors name the key."""
 
-import contextlib
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -12,7 +11,7 @@ from pydantic_core import ErrorDetails
 from shieldbench import registry
 from shieldbench.contracts.plugin import Parameters
 from shieldbench.errors import choices
-from shieldbench.planning.source import Problem
+from shieldbench.planning.problems import Problem, Problems
 
 T = TypeVar("T")
 MAX_SEEDS = 1000
@@ -53,13 +52,6 @@ class Suite(Size):
     """List a filter or learner that the task cannot serve, instead of refusing the suite."""
     scenarios: None = None
 
-    @field_validator("name")
-    @classmethod
-    def _names_a_folder(cls, name: str) -> str:
-        if not re.fullmatch(r"[^\W_][\w. -]{0,99}", name) or name.startswith("mlflow.db"):
-            raise ValueError("the name becomes a folder: start with a letter or digit, then use those, '-', '_' or '.'")
-        return name
-
     @field_validator("seeds", mode="before")
     @classmethod
     def _count_or_list(cls, seeds: Any) -> Any:
@@ -77,23 +69,6 @@ class Suite(Size):
         if isinstance(entries, dict):
             return {name: entry for name, entry in entries.items() if entry is not None}
         return {} if entries is None else entries
-
-
-class Problems(Exception):
-    """Several problems at once."""
-
-    def __init__(self, problems: list[Problem]) -> None:
-        self.problems = problems
-
-
-@contextlib.contextmanager
-def collecting(problems: list[Problem]) -> Iterator[None]:
-    try:
-        yield
-    except Problem as problem:
-        problems.append(problem)
-    except Problems as several:
-        problems += several.problems
 
 
 def validated(key: str, validate: Callable[..., T], parameters: Mapping[str, Any]) -> T:

@@ -1,40 +1,42 @@
-"""Reading a suite file and applying overrides, up to but not including interpolation."""
+"""Reading a suite file and applying overrides, up to but not including its references."""
 
 import copy
-import io
 import re
-from collections.abc import Iterator, Sequence
+import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
-import yaml
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
-
 from shieldbench.errors import BadInput, choices
+from shieldbench.planning.document import MAX_DEPTH, Unreadable, read_document, read_value
+from shieldbench.planning.problems import Problem
+from shieldbench.planning.references import Tree, leaves, parts_of, refuse_resolvers, resolved
+from shieldbench.redaction import without_credentials
 
-MAX_BYTES = 200_000
-Tree = dict[str, Any]
-PARSE_ERRORS = (yaml.YAMLError, OmegaConfBaseException, RecursionError, OSError, ValueError, TypeError)
-
-
-class Problem(ValueError):
-    """Something wrong at one key of a suite."""
-
-    def __init__(self, key: str, message: str) -> None:
-        super().__init__(f"{key}: {message}" if key else message)
-        self.key, self.message = key, message
+MAX_BYTES = 1_000_000
+MOST_PROBLEMS_SHOWN = 20
 
 
 @dataclass(frozen=True)
 class Source:
     path: Path
     tree: Tree
+    lines: dict[str, int | None]
+    """Where each dotted key stands in the file; None if an override gave it."""
 
-    def refuse(self, problems: Sequence[object]) -> BadInput:
-        return BadInput("\n".join(dict.fromkeys(f"{self.path}: {problem}" for problem in problems)))
+    def refuse(self, problems: Sequence[Problem]) -> BadInput:
+        messages = list(dict.fromkeys(f"{self.path}: {self._line(problem.key)}{problem}" for problem in problems))
+        if len(messages) > MOST_PROBLEMS_SHOWN:
+            messages[MOST_PROBLEMS_SHOWN:] = [f"and {len(messages) - MOST_PROBLEMS_SHOWN:,} more"]
+        return BadInput("\n".join(messages))
+
+    def _line(self, key: str) -> str:
+        parts = key.split(".")
+        keys = (".".join(parts[: end + 1]) for end in range(len(parts)))
+        lines = [self.lines[key] for key in keys if key in self.lines]
+        return f"line {lines[-1]}: " if lines and None not in lines else ""
 
 
 def shipped() -> dict[str, Path]:
@@ -45,48 +47,66 @@ def shipped() -> dict[str, Path]:
 def read(suite: str | Path, overrides: Sequence[str] = ()) -> Source:
     """`suite` is a shipped name or a path."""
     path = shipped().get(suite, Path(suite)) if isinstance(suite, str) else suite
-    if not path.is_file():
-        raise BadInput(f"'{suite}' is neither a file nor a shipped suite; {choices(path.stem, shipped())}")
-    if path.stat().st_size > MAX_BYTES:
-        raise BadInput(f"{path}: a suite may have at most {MAX_BYTES:,} bytes")
     try:
-        stream: Any = io.BytesIO(path.read_bytes())  # YAML finds the encoding
-        stream.name = str(path)
-        tree: Any = OmegaConf.to_container(OmegaConf.load(stream))
-        if not isinstance(tree, dict):
-            raise Problem("", "a suite is a mapping with keys such as task, learn and filters")
-        tree.setdefault("name", re.sub(r"[^\w-]+", "-", path.stem).strip("-_"))
-        for problem in _unusable(tree, ""):
-            raise problem
-        for override in overrides:
-            _override(tree, override)
-        for problem in _unusable(tree, "", unset=True):
-            raise problem
-    except RecursionError:
-        raise BadInput(f"{path}: nested too deeply") from None
-    except PARSE_ERRORS as error:
+        if not path.is_file():
+            raise BadInput(f"'{suite}' is neither a file nor a shipped suite; {choices(path.stem, shipped())}")
+        if path.stat().st_size > MAX_BYTES:
+            raise BadInput(f"{path}: a suite may have at most {MAX_BYTES:,} bytes")
+        tree, lines = read_document(path.read_bytes())
+    except (OSError, Unreadable) as error:
         raise BadInput(f"{path}: {error}") from None
-    return Source(path, tree)
-
-
-def _override(tree: Tree, override: str) -> None:
-    key, equals, text = override.partition("=")
-    if not (equals and key):
-        raise Problem(override, "an override has the form key=value, such as seeds=1")
+    if not isinstance(tree := {} if tree is None else tree, dict):
+        raise BadInput(f"{path}: a suite is a mapping with keys such as task, learn and filters")
+    source = Source(path, tree, lines | dict.fromkeys(".".join(parts_of(one.split("=")[0])) for one in overrides))
     try:
-        parsed: Any = OmegaConf.to_container(OmegaConf.from_dotlist([f"value={text}"]))
-    except PARSE_ERRORS as error:
-        raise Problem(key, f"cannot read '{text}': {error}") from None
-    for problem in _unusable(parsed["value"], key):
-        raise problem
-    if key.startswith("belief.") and "belief" not in tree:
-        tree["belief"] = copy.deepcopy(tree.get("plant", {"type": "exact"}))
-    assign(tree, key, parsed["value"])
+        refuse_resolvers(tree)
+        override(tree, overrides)
+        tree["name"] = _folder_name(tree.get("name"), path)
+        for place, value in leaves(tree):
+            if any(without_credentials(str(text)) != str(text) for text in (*place, value)):
+                advice = "a suite is copied into the results, so pass credentials through the environment"
+                raise Problem(".".join(map(without_credentials, place)), advice)
+            if value == "???":
+                raise Problem(key := ".".join(place), f"needs a value; give it as {key}=...")
+    except Problem as problem:
+        raise source.refuse([problem]) from None
+    return source
+
+
+def _folder_name(given: Any, path: Path) -> str:
+    """Accents are composed, since macOS keeps them apart from their letters in file names."""
+    name = unicodedata.normalize("NFC", path.stem if given is None else str(given))
+    if given is None:
+        name = re.sub(r"[^\w-]+", "-", name).strip("-_")[:60] or "suite"
+    if not re.fullmatch(r"[^\W_]([\w. -]*[\w-])?", name) or name.lower().startswith("mlflow.db"):
+        advice = "start with a letter or digit, then use those, '-', '_', or inside it '.' and spaces"
+        raise Problem("name", f"the name becomes a folder: {advice}")
+    if len(name.encode()) > 240:
+        raise Problem("name", "the name becomes a folder, and is too long for one")
+    return name
+
+
+def override(tree: Tree, overrides: Sequence[str]) -> None:
+    """Apply each `key=value`."""
+    for given in overrides:
+        key, equals, text = given.partition("=")
+        if not (equals and key):
+            raise Problem(given, "an override has the form key=value, such as seeds=1")
+        try:
+            value = read_value(text)
+        except Unreadable as error:
+            raise Problem(key, f"cannot read the value: {error.message}") from None
+        refuse_resolvers({key: value})
+        if key.startswith("belief.") and "belief" not in tree:
+            tree["belief"] = copy.deepcopy(tree.get("plant", {"type": "exact"}))
+        assign(tree, key, value)
 
 
 def assign(tree: Tree, key: str, value: Any) -> None:
     """Set a dotted key. A reference on the way is replaced by a copy, so that its target does not change."""
-    *parents, last = [part for part in re.split(r"[.\[\]]", key) if part] or [key]
+    *parents, last = parts_of(key) or [key]
+    if len(parents) > MAX_DEPTH:
+        raise Problem(key[:80], f"nested more than {MAX_DEPTH} levels deep")
     node: Any = tree
     try:
         for part in parents:
@@ -97,26 +117,7 @@ def assign(tree: Tree, key: str, value: Any) -> None:
             node[index] = {} if inner is None else {"type": inner} if isinstance(inner, str) else inner
             node = node[index]
         node[int(last) if isinstance(node, list) else last] = value
+    except Problem:
+        raise
     except (AttributeError, IndexError, TypeError, ValueError):
         raise Problem(key, "there is no such place in the suite") from None
-
-
-def resolved(tree: Tree) -> Tree:
-    try:
-        plain: Any = OmegaConf.to_container(OmegaConf.create(tree), resolve=True)
-    except (OmegaConfBaseException, RecursionError) as error:
-        raise Problem(getattr(error, "full_key", None) or "", str(error).splitlines()[0]) from None
-    return dict(plain)
-
-
-def _unusable(value: Any, key: str, *, unset: bool = False) -> Iterator[Problem]:
-    if isinstance(value, dict | list):
-        for name, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            inner_key = f"{key}.{name}".lstrip(".")
-            if isinstance(value, dict) and not isinstance(name, str):
-                yield Problem(inner_key, f"YAML reads this key as the {type(name).__name__} {name}; put it in quotes")
-            yield from _unusable(inner, inner_key, unset=unset)
-    elif value == "???" and unset:
-        yield Problem(key, f"needs a value; give it as {key}=...")
-    elif isinstance(value, str) and re.search(r"\$\{.*:", value, re.DOTALL):
-        yield Problem(key, "resolvers such as ${oc.env:...} are refused, since results would record their values")

@@ -1,5 +1,6 @@
 """Needs are types: matches the arguments of each `build` with what the suite offers."""
 
+import functools
 import inspect
 import types
 import typing
@@ -19,15 +20,12 @@ from shieldbench.contracts.task import Task
 from shieldbench.errors import Unsupported, choices
 from shieldbench.execution.graph import Builder, Node, ancestors
 from shieldbench.execution.store import digest_data
-from shieldbench.planning.source import Problem
+from shieldbench.planning.problems import Mismatch, Problem
 
 _MUST_RETURN: dict[str, type] = {"filter": Filter, "uncertainty": Model, "learner": Product}
 
 
-class Mismatch(Problem):
-    """The parts are valid, but do not fit together."""
-
-
+@functools.cache
 def accepted_types(annotation: Any) -> tuple[type, ...]:
     is_union = typing.get_origin(annotation) in (typing.Union, types.UnionType)
     return typing.get_args(annotation) if is_union else (annotation,)
@@ -35,16 +33,24 @@ def accepted_types(annotation: Any) -> tuple[type, ...]:
 
 def signature(key: str, plugin: Plugin) -> tuple[dict[str, Any], type]:
     """`Plugin.signature`, after checking that the planner can work with it."""
-    name, expected = type(plugin).__name__, _MUST_RETURN.get(plugin.kind, object)
     try:
-        needs, offer = plugin.signature()
+        return _signature(type(plugin))
+    except TypeError as error:
+        raise Problem(key, str(error)) from None
+
+
+@functools.cache
+def _signature(cls: Any) -> tuple[dict[str, Any], type]:
+    name, expected = cls.__name__, _MUST_RETURN.get(cls.kind, object)
+    try:
+        needs, offer = cls.signature()
     except NameError as error:
-        raise Problem(key, f"the annotations of {name}.build cannot be resolved: {error}") from None
+        raise TypeError(f"the annotations of {name}.build cannot be resolved: {error}") from None
     if not (isinstance(offer, type) and issubclass(offer, expected)):
-        raise Problem(key, f"{name} needs a build method that is annotated to return a {expected.__name__}")
-    for argument in inspect.signature(plugin.build).parameters if hasattr(plugin, "build") else ():
-        if argument not in needs or not all(isinstance(cls, type) for cls in accepted_types(needs[argument])):
-            raise Problem(key, f"the argument '{argument}' of {name}.build must be annotated with a class")
+        raise TypeError(f"{name} needs a build method that is annotated to return a {expected.__name__}")
+    for argument in list(inspect.signature(cls.build).parameters)[1:] if hasattr(cls, "build") else ():
+        if argument not in needs or not all(isinstance(one, type) for one in accepted_types(needs[argument])):
+            raise TypeError(f"the argument '{argument}' of {name}.build must be annotated with a class")
     return needs, offer
 
 
@@ -108,12 +114,19 @@ class Wiring:
         try:
             plugin.check(self.task)
             if belief and not any(node.stored for node in ancestors(self.graph, belief).values()):
+                if plugin.kind == "filter" and not self.task.settable:  # it would replay the plant's random stream
+                    raise Unsupported(
+                        "this task cannot be set to a state, so it cannot serve as a model; give a learned belief, "
+                        "such as {type: ensemble}, or use a model-free filter, such as critic_shield"
+                    )
                 plugin.check_belief(self._builder.obtain(belief))
         except Unsupported as error:
             raise Mismatch(key, str(error)) from None
+        except Exception as error:
+            raise Problem(key, f"checking {type(plugin).__name__} raised {type(error).__name__}: {error}") from None
 
     def offers(self, node: str, accepted: tuple[type, ...]) -> bool:
-        return issubclass(self.graph[node].plugin.signature()[1], accepted)
+        return gives(type(self.graph[node].plugin), accepted)
 
     def _meet(
         self, key: str, plugin: Plugin, argument: str, accepted: tuple[type, ...], given: Mapping[str, str | None]
@@ -148,14 +161,18 @@ class Wiring:
         offer, entry = self.graph[node].plugin.signature()[1], self.graph[node].entry
         needed = " or ".join(cls.__name__ for cls in accepted if cls is not type(None))
         if source.startswith("learn."):
-            fitting = [key.removeprefix("learn.") for key, other in self.named.items() if _gives(type(other), accepted)]
+            fitting = [key.removeprefix("learn.") for key, other in self.named.items() if gives(type(other), accepted)]
         else:
             offered = registry.catalogue().of_kind(self.graph[node].kind)
-            fitting = [name for name, (cls, *_) in offered.items() if _gives(cls, accepted)]
+            fitting = [name for name, (cls, *_) in offered.items() if gives(cls, accepted)]
         hint = choices(source.removeprefix("learn.") if source.startswith("learn.") else entry["type"], fitting)
         return f"needs a {needed}, but {source} ({entry['type']}) gives a {offer.__name__}; {hint}"
 
 
-def _gives(cls: type[Plugin], accepted: tuple[type, ...]) -> bool:
-    offer = cls.signature()[1]
-    return isinstance(offer, type) and issubclass(offer, accepted)
+@functools.cache
+def gives(cls: type[Plugin], accepted: tuple[type, ...]) -> bool:
+    """Whether what the plugin builds is one of these."""
+    try:
+        return issubclass(_signature(cls)[1], accepted)
+    except TypeError:  # it is reported if a suite uses the plugin
+        return False
