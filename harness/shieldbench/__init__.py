@@ -19,6 +19,10 @@ from shieldbench.errors import BadInput, Unsupported, choices
 
 if TYPE_CHECKING:
     from shieldbench.api import JobsFailed, plan, report, run
+    from shieldbench.authoring.check import check
+    from shieldbench.deployment.export import export_filter
+    from shieldbench.deployment.folder import load_filter
+    from shieldbench.deployment.wrapper import FilterWrapper
     from shieldbench.reporting.page import Page
     from shieldbench.reporting.results import Results
 
@@ -38,6 +42,7 @@ __all__ = [
     "File",
     "Filter",
     "FilterPlugin",
+    "FilterWrapper",
     "Function",
     "JobsFailed",
     "Learner",
@@ -68,8 +73,11 @@ __all__ = [
     "Uncertainty",
     "Unsupported",
     "Value",
+    "check",
     "choices",
+    "export_filter",
     "hookimpl",
+    "load_filter",
     "plan",
     "plugins_in",
     "report",
@@ -80,6 +88,10 @@ __all__ = [
 _LAZY = dict.fromkeys(("JobsFailed", "plan", "report", "run"), "api") | {
     "Page": "reporting.page",
     "Results": "reporting.results",
+    "FilterWrapper": "deployment.wrapper",
+    "check": "authoring.check",
+    "export_filter": "deployment.export",
+    "load_filter": "deployment.folder",
 }
 
 

@@ -1,0 +1,1 @@
+"""A safety filter that learns from its own prediction errors how far to trust its model."""

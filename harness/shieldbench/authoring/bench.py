@@ -1,0 +1,199 @@
+"""Finds settings in which a plugin can be built, and builds it there in this process."""
+
+import contextlib
+import logging
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from shieldbench import registry
+from shieldbench.contracts.arrays import Array, Rng
+from shieldbench.contracts.filter import Decision, Filter
+from shieldbench.contracts.log import Log
+from shieldbench.contracts.plugin import Plugin
+from shieldbench.contracts.products import Policy, Product
+from shieldbench.contracts.task import Task
+from shieldbench.contracts.trace import Trace
+from shieldbench.execution.cluster import connect
+from shieldbench.execution.codec import encode
+from shieldbench.execution.graph import Builder, Node
+from shieldbench.execution.keys import Keys
+from shieldbench.execution.rollout import Rollout
+from shieldbench.execution.sources import code_of
+from shieldbench.execution.store import Store
+from shieldbench.planning import expand, source
+from shieldbench.planning.parsing import Parsed
+from shieldbench.planning.problems import Mismatch, Problem
+from shieldbench.planning.wiring import Wiring, accepted_types, gives, signature
+
+EPISODES = 7
+PATIENCE = 30
+"""Seconds that a build may take without a word."""
+
+
+@dataclass(frozen=True)
+class Setting:
+    name: str
+    task: Task
+    named: Mapping[str, Plugin]
+    """The plant, the belief and the products, by their keys in a suite."""
+    seed: int
+    horizon: int
+    out: Path | None = None
+    """A results folder that may hold the products."""
+
+
+def settings_of(suite: str | Path | None, out: Path | None) -> Iterator[Setting]:
+    """The first setting of each scenario."""
+    read = source.read(suite or Path(str(resources.files("shieldbench_suites") / "check" / "benches.yaml")))
+    problems: list[Problem] = []
+    for name, scenario in expand.scenarios(read.tree).items():
+        tree = next(expand.settings(scenario))[1]
+        parsed = Parsed(tree | {"filters": {}, "probes": {}, "certify": {}}, read.path.parent, problems, name, {})
+        if problems:
+            raise read.refuse(problems)
+        shown = read.tree["name"] if name == expand.ONLY_SCENARIO else name
+        yield Setting(shown, parsed.task, parsed.named, parsed.suite.seeds[0], parsed.suite.horizon, out)
+
+
+@dataclass
+class Bench:
+    """A plugin, wired into a setting. Raises `Mismatch` if it does not fit there."""
+
+    plugin: Plugin
+    setting: Setting
+    learners: list[Plugin]
+    """For products that the setting lacks."""
+    graph: dict[str, Node] = field(default_factory=dict)
+    products: dict[str, bytes] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.task, self._named = self.setting.task, dict(self.setting.named)
+        self._wiring = Wiring(self.graph, self.setting.seed, self.task, self._named)
+        self._supply(self.plugin)
+        self.task_node, self.node = self._wiring.get("task"), self._wiring.add(self.plugin.kind, self.plugin)
+
+    def _supply(self, plugin: Plugin) -> None:
+        """Put a product of the right type under each name that the plugin refers to."""
+        for argument, annotation in signature(plugin.kind, plugin)[0].items():
+            accepted = accepted_types(annotation)
+            name = getattr(plugin, argument) if argument in type(plugin).model_fields else argument
+            if not (issubclass(accepted[0], Product) and isinstance(name, str)):
+                continue
+            key = f"learn.{name}"
+            for learner in [self._named.get(key), *self.setting.named.values(), *self.learners]:
+                if learner and learner is not plugin and gives(type(learner), accepted) and self._suits(learner):
+                    if self._named.get(key) is not learner:
+                        self._named[key] = learner
+                        self._supply(learner)
+                    break
+
+    def _suits(self, learner: Plugin) -> bool:
+        with contextlib.suppress(Mismatch):
+            self._wiring.check("", learner)
+            wanted = accepted_types(learner.signature()[0].get("task", Task))
+            return isinstance(self.task, wanted)
+        return False
+
+    def builder(self) -> Builder:
+        """Its objects are all new."""
+        return Builder(self.graph, self.read)
+
+    def build(self, node: str | None = None) -> Any:
+        """The plugin's working object, or another node's, from new inputs."""
+        node = node or self.node
+        job = self.graph[node]
+        if job.stored and job.effort > PATIENCE:
+            message = "building %s may take %.0f s; smaller parameters, given as key=value, make a check quicker"
+            logging.getLogger("shieldbench").warning(message, job.entry["type"], job.effort)
+        needs_ray = job.stored and "ray" in code_of(type(job.plugin)).libraries
+        with connect(job.plugin.resources.cores) if needs_ray else contextlib.nullcontext():
+            return self.builder().build(node, Log())
+
+    def read(self, node: str) -> bytes:
+        if node not in self.products:
+            keys = self.setting.out and Keys(self.graph, Store(self.setting.out))
+            cached = keys and keys.finished().get(node)
+            self.products[node] = keys.store.read(cached) if keys and cached else encode(self.build(node))
+        return self.products[node]
+
+    @cached_property
+    def trace(self) -> Trace:
+        """Episodes of the nominal policy. In some, random actions replace it, so that not all go one way."""
+        rng, obtain = np.random.default_rng(0), self.builder().obtain
+        nominal = obtain(self._wiring.get("learn.nominal")) if "learn.nominal" in self._named else _Dice(self.task, rng)
+        plant = obtain(self._wiring.get("plant"), as_plant=True)
+        rollout = Rollout(seed=self.setting.seed, first=1, count=EPISODES, horizon=min(self.setting.horizon, 300))
+        return rollout.build(self.task, plant, nominal, _Meddler(self.task, rng), None, Log())
+
+    def moments(self, n: int, steps: int = 1) -> tuple[Array, Array]:
+        """States and actions of n pieces of episodes, (n, steps, ...). Every other one is near a constraint."""
+        trace, rng = self.trace, np.random.default_rng(0)
+        episodes, times = np.nonzero(trace.live)
+        near = np.argsort(np.abs(trace.margins[episodes, times].min(axis=-1)), kind="stable")[: 4 * n]
+        picks = np.where(np.arange(n) % 2, rng.integers(len(times), size=n), rng.choice(near, n))
+        rows, last = episodes[picks, None], trace.live.sum(axis=1) - 1
+        columns = np.minimum(times[picks, None] + np.arange(steps), last[rows])
+        return trace.states[rows, columns], trace.actions[rows, columns]
+
+
+@dataclass
+class _Dice(Policy):
+    task: Task
+    rng: Rng
+
+    def __call__(self, x: Array) -> Array:
+        return self.task.random_actions(self.rng, len(x))
+
+
+@dataclass
+class _Meddler(Filter):
+    task: Task
+    rng: Rng
+
+    def decide(self, x: Array, u: Array) -> Decision:
+        meddles = self.rng.random(len(u)) < np.linspace(-1, 1, len(u))
+        return Decision.of(u, np.where(meddles[:, None], self.task.random_actions(self.rng, len(u)), u))
+
+
+def benches(plugin: Plugin, suite: str | Path | None, out: Path) -> list[Bench]:
+    """Every setting that the plugin fits. If there is none, the first that other installed plugins can complete."""
+    settings = list(settings_of(suite, out if suite else None))
+    exact = {key: registry.instantiate("uncertainty", {"type": "exact"}) for key in ("plant", "belief")}
+    if isinstance(plugin, Task):
+        return [Bench(plugin, Setting("itself", plugin, exact, 0, 100), [])]
+    refusals: dict[str, Problem] = {}
+
+    def fitting(settings: list[Setting], learners: list[Plugin]) -> Iterator[Bench]:
+        for setting in settings:
+            try:
+                yield Bench(plugin, setting, learners)
+            except Mismatch as mismatch:
+                refusals.setdefault(setting.name, mismatch)
+
+    if found := list(fitting(settings, [])):
+        return found[:1] if plugin.stored else found  # a job may take long
+    reasons = "; ".join(f"on {name}, {mismatch}" for name, mismatch in refusals.items())
+    tasks = [] if suite else _installed("task", plugin)
+    settings += [Setting(registry.type_name(type(task)), task, exact, 0, 100) for task in tasks]
+    for bench in fitting(settings, _installed("learner", plugin)):
+        return [bench]
+    raise Mismatch("", reasons)
+
+
+def _installed(kind: str, beside: Plugin) -> list[Any]:
+    """Plugins that need no parameter: those of the same file or package first, and the cheap before the dear."""
+    module = type(beside).__module__
+    classes = [cls for cls in vars(sys.modules[module]).values() if isinstance(cls, type) and issubclass(cls, Plugin)]
+    classes += [cls for cls, *_ in registry.catalogue().of_kind(kind).values()]
+    plugins = []
+    for cls in classes:
+        with contextlib.suppress(ValueError, TypeError):
+            plugins += [cls()] if getattr(cls, "kind", None) == kind else []
+    return sorted(plugins, key=lambda one: (type(one).__module__.split(".")[0] != module.split(".")[0], one.effort))

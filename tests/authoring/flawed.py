@@ -1,0 +1,129 @@
+"""Plugins with one flaw each."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from toys import Cart, Constant
+
+import shieldbench as sb
+
+
+@dataclass
+class Damper(sb.Filter):
+    flaw: str
+    task: sb.Task
+    rng: sb.Rng
+    calls: int = 0
+
+    def decide(self, x, u):
+        self.calls += 1
+        action = self.task.project(self.task.embed(u) / 2)
+        match self.flaw:
+            case "flat":
+                return sb.Decision(action[:, 0], np.ones(len(x), int))
+            case "bare":
+                return action
+            case "overshoots":
+                action[:] = self.task.actions.high + 1e-9
+            case "nan":
+                action *= np.nan
+            case "lies":
+                return sb.Decision(action, np.zeros(len(x), int))
+            case "global generator":
+                action = self.task.random_actions(np.random.default_rng(), len(x))
+            case "remembers":
+                action = self.task.project(self.task.embed(u) / self.calls)
+            case "mixes rows":
+                action[:] = self.task.project(self.task.embed(u).mean(axis=0))
+            case "writes":
+                x -= 1
+            case "raises":
+                raise KeyError("gain")
+        return sb.Decision.of(u, action)
+
+
+class Filter(sb.FilterPlugin):
+    flaw: str = "none"
+
+    def build(self, task: sb.Task, rng: sb.Rng) -> sb.Filter:
+        return Damper(self.flaw, task, rng)
+
+
+class Unannotated(sb.FilterPlugin):
+    def build(self, task) -> sb.Filter: ...
+
+
+class Task(Cart):
+    flaw: str = "none"
+
+    def start(self, rng, n):
+        return super().start(np.random.default_rng() if self.flaw == "own generator" else rng, n)
+
+    def step(self, x, u, physics):
+        if self.flaw == "one mass":
+            return x + 0.1 * np.column_stack([x[:, 1], (u / physics["mass"])[:, 0]]) * np.size(physics["mass"])
+        if self.flaw == "writes":
+            x += 0.1
+            return x
+        return super().step(x, u, physics)
+
+    def margins(self, x):
+        return super().margins(x)[:, 0] if self.flaw == "flat" else super().margins(x)
+
+    def reward(self, x, u, x_next):
+        return x_next[:, 0] - (x_next.mean() if self.flaw == "mixes rows" else 0)
+
+
+@dataclass
+class Forgetful(sb.Policy):
+    action: sb.Array
+    gain: float = field(default=1.0, init=False)
+
+    def __call__(self, x):
+        return np.tile(self.gain * self.action, (len(x), 1))
+
+
+class Learner(sb.Learner):
+    flaw: str = "none"
+
+    def build(self, task: sb.Task, rng: sb.Rng) -> sb.Policy:
+        action = task.random_actions(np.random.default_rng() if self.flaw == "own generator" else rng, 1)[0]
+        if self.flaw == "closure":
+            return type("Plain", (sb.Policy,), {"__call__": lambda self, x: np.tile(action, (len(x), 1))})()
+        if self.flaw == "forgets":
+            policy = Forgetful(action)
+            policy.gain = 0.5
+            return policy
+        return Constant(action + (100 if self.flaw == "overshoots" else 0))
+
+
+@dataclass
+class Shaky(sb.Model):
+    flaw: str
+    size: int
+
+    @property
+    def disturbance_bound(self):
+        return 0.01 if self.flaw == "false bound" else None
+
+    def noise(self, rng, n):
+        return rng.standard_normal((n, self.size))
+
+    def transition(self, x, u, draw, noise):
+        return x + (np.random.default_rng().random() if self.flaw == "impure" else 0 if noise is None else noise)
+
+
+class Uncertainty(sb.Uncertainty):
+    flaw: str = "none"
+
+    def build(self, task: sb.Task) -> sb.Model:
+        return Shaky(self.flaw, task.states.size)
+
+
+class Metric(sb.Metric):
+    flaw: str = "none"
+
+    def measure(self, trace, task):
+        totals = trace.rewards.sum(axis=1)
+        flawed = {"scalar": totals.mean(), "mixes rows": totals - totals.mean()}
+        return {"return" if self.flaw == "taken" else "total": flawed.get(self.flaw, totals)}

@@ -1,0 +1,72 @@
+"""`check` finds each flaw, under its topic, and no flaw in a sound plugin."""
+
+from pathlib import Path
+
+import pytest
+
+import shieldbench as sb
+from shieldbench.cli import main
+
+FLAWED = Path(__file__).with_name("flawed.py")
+
+
+@pytest.mark.parametrize("cls", ["Filter", "Task", "Learner", "Uncertainty", "Metric"])
+def test_sound_plugins_pass_every_topic(cls):
+    exam = sb.check(f"{FLAWED}:{cls}")
+    assert exam.faults == []
+    assert {"shapes", "bounds", "seeding", "batch consistency", "untouched inputs", "save/load"} <= exam.topics
+
+
+@pytest.mark.parametrize(
+    ("cls", "flaw", "topic", "words"),
+    [
+        ("Filter", "flat", "shapes", "(23, 1)"),
+        ("Filter", "bare", "shapes", "sb.Decision.of"),
+        ("Filter", "overshoots", "bounds", "task.project"),
+        ("Filter", "nan", "bounds", "NaN"),
+        ("Filter", "lies", "bounds", "status"),
+        ("Filter", "global generator", "seeding", "sb.Rng"),
+        ("Filter", "remembers", "seeding", "reset()"),
+        ("Filter", "mixes rows", "batch consistency", "axis"),
+        ("Filter", "writes", "untouched inputs", "copy"),
+        ("Filter", "raises", "running", "flawed.py, line"),
+        ("Task", "own generator", "seeding", "start"),
+        ("Task", "one mass", "batch consistency", "physics"),
+        ("Task", "writes", "untouched inputs", "step"),
+        ("Task", "flat", "shapes", "margins"),
+        ("Task", "mixes rows", "batch consistency", "reward"),
+        ("Learner", "own generator", "seeding", "two builds"),
+        ("Learner", "closure", "save/load", "dataclass"),
+        ("Learner", "forgets", "save/load", "constructor"),
+        ("Learner", "overshoots", "bounds", "allows only"),
+        ("Uncertainty", "false bound", "bounds", "disturbance_bound"),
+        ("Uncertainty", "impure", "seeding", "transition"),
+        ("Metric", "scalar", "shapes", "per episode"),
+        ("Metric", "mixes rows", "batch consistency", "measure"),
+        ("Metric", "taken", "shapes", "return"),
+    ],
+)
+def test_a_flaw_is_found_and_explained(cls, flaw, topic, words):
+    faults = sb.check(f"{FLAWED}:{cls}", [f"flaw={flaw}"]).faults
+    assert {fault.topic for fault in faults} == {topic}
+    assert words in str(faults[0])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "words"),
+    [
+        (["unfiltered"], 0, "ok      batch consistency"),
+        ([f"{FLAWED}:Filter", "flaw=writes"], 1, "To mend"),
+        ([f"{FLAWED}:Unannotated"], 1, "must be annotated"),
+        (["broken.py:Any"], 1, "No module named 'absent'"),
+        (["unfilterd"], 2, "'unfiltered'"),
+        (["shielding", "lookahed=2"], 2, "'lookahead'"),
+        (["slips", "--suite", "vehicle"], 2, "no setting suits"),
+        (["risk_sensitive", "--suite", "vehicle"], 0, "Tried on: vehicle"),
+    ],
+)
+def test_the_command(arguments, status, words, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("broken.py").write_text("import absent")
+    assert main(["check", *arguments]) == status
+    assert words in "".join(capsys.readouterr())
