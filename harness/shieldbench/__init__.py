@@ -18,7 +18,7 @@ from shieldbench.contracts.trace import Trace
 from shieldbench.errors import BadInput, Unsupported, choices
 
 if TYPE_CHECKING:
-    from shieldbench.api import JobsFailed, plan, report, run
+    from shieldbench.api import JobsFailed, load, plan, report, run
     from shieldbench.authoring.check import check
     from shieldbench.deployment.export import export_filter
     from shieldbench.deployment.folder import load_filter
@@ -77,6 +77,7 @@ __all__ = [
     "choices",
     "export_filter",
     "hookimpl",
+    "load",
     "load_filter",
     "plan",
     "plugins_in",
@@ -85,7 +86,7 @@ __all__ = [
 ]
 
 # Loaded on first use, so that a job's key covers the contracts but not the rest of the harness.
-_LAZY = dict.fromkeys(("JobsFailed", "plan", "report", "run"), "api") | {
+_LAZY = dict.fromkeys(("JobsFailed", "load", "plan", "report", "run"), "api") | {
     "Page": "reporting.page",
     "Results": "reporting.results",
     "FilterWrapper": "deployment.wrapper",

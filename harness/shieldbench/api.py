@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+import functools
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from filelock import FileLock, Timeout
 from rich.console import Console
 
-from shieldbench.errors import BadInput
-from shieldbench.execution.cluster import connect
+from shieldbench import history
+from shieldbench.errors import BadInput, choices
 from shieldbench.execution.job import Failure
 from shieldbench.execution.keys import Keys
-from shieldbench.execution.progress import Progress
-from shieldbench.execution.scheduler import Scheduler, missing
+from shieldbench.execution.running import Placement, run_missing
 from shieldbench.execution.store import Store, write_atomically
 from shieldbench.manifest import FILE as MANIFEST
 from shieldbench.manifest import Manifest, provenance
 from shieldbench.planning import source
 from shieldbench.planning.plan import Plan
 from shieldbench.planning.planner import make_plan
+from shieldbench.redaction import redact
+from shieldbench.reporting.tracking import Tracking
 
 if TYPE_CHECKING:  # reporting needs pandas and Matplotlib, which planning should not wait for
     from shieldbench.reporting.results import Results
@@ -43,11 +47,13 @@ class Forecast:
     """Of those that a run would start, unless an input turns out as before."""
 
 
-def plan(suite: str | Path, overrides: Sequence[str] = (), out: str | Path = "results") -> Forecast:
+def plan(
+    suite: str | Path, overrides: Sequence[str] = (), out: str | Path = "results", *, store: str | None = None
+) -> Forecast:
     """Check a suite and say what would run. Writes nothing."""
     planned = make_plan(source.read(suite, overrides))
-    keys = Keys(planned.graph, Store(Path(out)))
-    cached, absent = ([planned.graph[node].name for node in nodes] for nodes in (keys.finished(), missing(keys)))
+    keys = Keys(planned.graph, Store(Path(out), store))
+    cached, absent = ([planned.graph[node].name for node in nodes] for nodes in (keys.finished(), keys.missing()))
     return Forecast(planned, cached, absent)
 
 
@@ -58,75 +64,116 @@ def run(
     *,
     workers: int | None = None,
     address: str | None = None,
+    store: str | None = None,
     tracking_uri: str | None = None,
+    patience: float | None = None,
     quiet: bool = False,
 ) -> Results:
     """Run the jobs that the store lacks, then write the tables, the report and MLflow's runs.
 
     Raises `BadInput` before any job starts, or `JobsFailed` after all others have ended.
     """
-    if workers is not None and workers < 1:
-        raise BadInput(f"--workers must be at least 1, not {workers}")
-    written = source.read(suite, overrides)
+    placement, written = Placement(workers, address, patience), source.read(suite, overrides)
     planned, out = make_plan(written), Path(out).resolve()
-    store = Store(out)
-    store.create()
+    stored, tracking = Store(out, store), Tracking(out, tracking_uri)
+    console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False)
+    stored.create()
+    with _alone_in(out / planned.name, console):
+        if warning := tracking.check():
+            console.print(warning)
+        keys, versions, failures = Keys(planned.graph, stored), provenance(written.path), {}
+        describe = functools.partial(Manifest, plan=planned, fingerprints=keys.fingerprints, provenance=versions)
+        console.print(f"{planned.name}: {len(keys.missing())} jobs to run, {len(keys.finished())} cached")
+        if keys.missing():
+            history.remember(stored, describe(keys=keys.finished(), ended=False))
+            with tracking.live(planned, stored, versions) as listen:
+                failures = run_missing(keys, placement, console, listen)
+        reasons = {job: redact(str(failure)) for job, failure in failures.items()}
+        manifest = describe(keys=keys.finished(), failures=reasons)
+        history.remember(stored, manifest)
+        _write_tracebacks(out / planned.name / "failures.log", planned, failures)
+        return _publish(_open(manifest, out, store), tracking)
 
+
+def load(
+    suite: str | Path, out: str | Path = "results", *, store: str | None = None, run: str | None = None
+) -> Results:
+    """The stored results of the suite's last run, or of the one with the id `run`. Writes nothing."""
+    out, name = Path(out).resolve(), str(suite)
+    folders = {path.parent.name: path for path in out.glob(f"*/{MANIFEST}")}
+    if name not in folders and (Path(name).is_file() or name in source.shipped()):
+        name = str(source.read(suite).tree["name"])
+    if name in folders and not store:
+        Store(out)  # refuses an unknown format before the manifest is parsed
+        last = history.read_manifest(folders[name].read_bytes(), folders[name])
+        if run is None:
+            return _open(last, out, last.store)
+        store = last.store
+    known = {one.id: one for one in history.runs(Store(out, store)) if one.ended and one.plan.name == name}
+    if not known:
+        raise BadInput(f"{store or out} holds no results of '{name}'; run the suite first, or give --out")
+    if run is not None and run not in known:
+        raise BadInput(f"'{name}' has no finished run {run}; {choices(run, known)}")
+    return _open(known[run or next(iter(known))], out, store, out / name / "history" / run if run else None)
+
+
+def report(
+    suite: str | Path,
+    out: str | Path = "results",
+    *,
+    store: str | None = None,
+    run: str | None = None,
+    tracking_uri: str | None = None,
+) -> Results:
+    """Write the tables, the report and MLflow's runs again from stored traces; for `run`, only files, in history/."""
+    results = load(suite, out, store=store, run=run)
+    tracking = None if run else Tracking(results.out, tracking_uri)
+    with _alone_in(results.folder, Console(stderr=True, markup=False)):
+        if tracking:
+            tracking.check()
+        return _publish(results, tracking, redraw=True)
+
+
+def _open(manifest: Manifest, out: Path, store: str | None, folder: Path | None = None) -> Results:
     from shieldbench.reporting.results import Results
-    from shieldbench.reporting.tracking import Tracking
 
-    keys, console = (Keys(planned.graph, store), Console(stderr=True, quiet=quiet, markup=False, highlight=False))
-    if warning := Tracking(out, tracking_uri).check():
-        console.print(warning)
-    jobs = {job: planned.graph[job] for job in missing(keys)}
-    console.print(f"{planned.name}: {len(jobs)} jobs to run, {len(keys.finished())} cached")
-    failures: dict[str, Failure] = {}
-    if jobs:
-        with connect(workers and min(workers, len(jobs)), address) as cluster, Progress(jobs, console) as progress:
-            failures = Scheduler(keys, cluster, progress).run()
-    details = "\n".join(
-        f"{planned.graph[job].name}\n{failure.details}" for job, failure in failures.items() if failure.details
-    )
-    log = out / planned.name / "failures.log"
-    write_atomically(log, details.encode()) if details else log.unlink(missing_ok=True)
-    reasons = {job: failure.reason for job, failure in failures.items()}
-    manifest = Manifest(plan=planned, keys=keys.finished(), failures=reasons, provenance=provenance(written.path))
-    write_atomically(out / planned.name / MANIFEST, manifest.model_dump_json().encode())
-    return _publish(Results(manifest, out), tracking_uri)
+    placed = manifest.model_copy(update={"store": store and Store(out, store).address})
+    return Results(placed, out, folder)
 
 
-def report(suite: str | Path, out: str | Path = "results", *, tracking_uri: str | None = None) -> Results:
-    """Write the tables, the report and MLflow's runs again, from the stored traces of the suite's last run."""
-    from shieldbench.reporting.tracking import Tracking
-
-    results = load(suite, out)
-    Tracking(results.out, tracking_uri).check()
-    return _publish(results, tracking_uri, redraw=True)
-
-
-def load(suite: str | Path, out: str | Path = "results") -> Results:
-    """The stored results of the suite's last run. Writes nothing."""
-    from shieldbench.reporting.results import Results
-
-    out = Path(out).resolve()
-    stored = {path.parent.name: path for path in out.glob(f"*/{MANIFEST}")}
-    name = str(suite) if str(suite) in stored else str(source.read(suite).tree["name"])
-    if name not in stored:
-        raise BadInput(f"{out} holds no results of '{name}'; run the suite first, or give --out")
-    Store(out)  # refuses an unknown format before the manifest is parsed
-    return Results(Manifest.model_validate_json(stored[name].read_bytes()), out)
-
-
-def _publish(results: Results, tracking_uri: str | None, *, redraw: bool = False) -> Results:
+def _publish(results: Results, tracking: Tracking | None, *, redraw: bool = False) -> Results:
     from shieldbench.reporting.files import write_files
-    from shieldbench.reporting.tracking import Tracking
 
+    write_atomically(results.folder / MANIFEST, results.manifest.model_dump_json().encode())
     files = write_files(results, redraw=redraw)
     errors = results.failures
     try:
-        Tracking(results.out, tracking_uri).write(results, files)
+        if tracking:
+            tracking.write(results, files)
     except OSError as error:
         errors.append(f"MLflow: {error}; the results are stored, and `shieldbench report` writes them again")
     if errors:
         raise JobsFailed(errors, results)
     return results
+
+
+def _write_tracebacks(log: Path, planned: Plan, failures: Mapping[str, Failure]) -> None:
+    entries = [f"{planned.graph[job].name}: {one}\n{one.details}" for job, one in failures.items() if one.details]
+    write_atomically(log, redact("\n".join(entries)).encode()) if entries else log.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def _alone_in(folder: Path, console: Console) -> Iterator[None]:
+    """A second run of a suite in one folder waits for the first, and then finds its jobs done."""
+    lock = FileLock(folder / ".lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        console.print(f"Waiting for the other run in {folder} to end.")
+        lock.acquire()
+    except OSError as error:
+        raise BadInput(f"cannot write results to {folder}: {error.strerror}") from None
+    try:
+        yield
+    finally:
+        lock.release()

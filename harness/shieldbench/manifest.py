@@ -3,10 +3,13 @@
 import importlib.metadata
 import platform
 import subprocess
+from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
+from shieldbench.execution.store import digest_data
 from shieldbench.planning.plan import Plan
 
 FILE = "manifest.json"
@@ -23,6 +26,17 @@ class Manifest(BaseModel):
     store: str | None = None
     """The store's URL; None for the one in the results folder."""
     provenance: dict[str, str] = {}
+    fingerprints: dict[str, str] = {}
+    """By node. From them follow the keys of jobs that finished after this was written."""
+    ended: bool = True
+    """False while the run lasts, and after it was interrupted."""
+    time: datetime = Field(default_factory=lambda: datetime.now(UTC))
+
+    @cached_property
+    def id(self) -> str:
+        """The same for every run of the same jobs and cells."""
+        jobs = [(name, node.needs, node.seed, self.fingerprints.get(name)) for name, node in self.plan.graph.items()]
+        return digest_data([jobs, self.plan.model_dump_json(exclude={"graph"})])[:8]
 
 
 def provenance(suite: Path) -> dict[str, str]:

@@ -93,8 +93,8 @@ def test_keys_follow_content_and_source_but_not_labels(run, cart_suite, tmp_path
     parts.write_text("# a comment\n" + parts.read_text())
     assert missing() == []
 
-    damaged = results.manifest.keys[results.cell("unfiltered").rollouts[3][0]]
-    (tmp_path / f"out/_store/{damaged}.safetensors").write_bytes(b"cut short")
+    damaged = results.record(results.cell("unfiltered").rollouts[3][0]).digest
+    (tmp_path / f"out/_store/products/{damaged}.safetensors").write_bytes(b"cut short")
     assert missing() == ["roll out unfiltered (seed 3)"]
     helper.write_text("GAIN = 2\n")
     assert len(missing()) == 8

@@ -19,5 +19,9 @@ def store(parser: ArgumentParser) -> None:
     parser.add_argument("--store", metavar="URL", help="a store such as s3://bucket/path to use instead of DIR/_store")
 
 
+def run(parser: ArgumentParser) -> None:
+    parser.add_argument("--run", metavar="ID", help="an earlier run, as `shieldbench store` lists them")
+
+
 def tracking_uri(parser: ArgumentParser) -> None:
     parser.add_argument("--tracking-uri", metavar="URI", help="an MLflow server to use instead of DIR/mlflow.db")

@@ -9,13 +9,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     _options.suite(parser)
     _options.overrides(parser)
     _options.out(parser)
+    _options.store(parser)
 
 
 def main(arguments: Namespace) -> None:
     from shieldbench import api
     from shieldbench.cli._ending import print_skipped
 
-    forecast = api.plan(arguments.suite, arguments.overrides, arguments.out)
+    forecast = api.plan(arguments.suite, arguments.overrides, arguments.out, store=arguments.store)
     for state, jobs in (("cached", forecast.cached), ("to run", forecast.missing)):
         for job in jobs:
             print(f"{state}   {job}")

@@ -11,12 +11,19 @@ def add_arguments(parser: ArgumentParser) -> None:
     _options.out(parser)
     parser.add_argument("--workers", type=int, metavar="N", help="cores to use (default: all)")
     parser.add_argument("--address", metavar="RAY", help="a Ray cluster to use instead of a private one")
+    _options.store(parser)
     _options.tracking_uri(parser)
+    parser.add_argument(
+        "--patience",
+        type=float,
+        metavar="SECONDS",
+        help="how long a job may show no progress (default: 10 minutes for a step of a rollout, else 6 hours)",
+    )
 
 
 def main(arguments: Namespace) -> int:
     from shieldbench import api
     from shieldbench.cli._ending import conclude
 
-    options = {name: getattr(arguments, name) for name in ("workers", "address", "tracking_uri")}
+    options = {name: getattr(arguments, name) for name in ("workers", "address", "store", "tracking_uri", "patience")}
     return conclude(arguments, lambda: api.run(arguments.suite, arguments.overrides, arguments.out, **options))

@@ -1,25 +1,30 @@
-"""What runs in a worker. Inputs and the product travel as bytes, so workers need no shared disk."""
+"""What runs in a worker. Inputs, users' files and the product travel as bytes, so workers need no shared disk."""
 
-import time
+import json
 import traceback
+import uuid
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from threadpoolctl import threadpool_limits
 
-from shieldbench.contracts.log import Log
 from shieldbench.execution.codec import encode
 from shieldbench.execution.graph import Builder, Node
 from shieldbench.execution.keys import fingerprints
+from shieldbench.execution.news import News, Reporter
+from shieldbench.execution.shipping import Shipment, relocated
 from shieldbench.execution.store import Record, digest
-
-SECONDS_BETWEEN_POSTS = 1.0
+from shieldbench.execution.watchdog import Remains, Watchdog
 
 
 @dataclass(frozen=True)
 class Failure:
     reason: str
     details: str = ""
+    step: int | None = None
+
+    def __str__(self) -> str:
+        return self.reason if self.step is None else f"at step {self.step}: {self.reason}"
 
 
 @dataclass(frozen=True)
@@ -30,29 +35,42 @@ class Job:
     inputs: dict[str, bytes]
     fingerprints: dict[str, str]
     """As the driver saw them: a result of other code must not be stored under this job's key."""
+    shipment: Shipment
+    checkpoint: bytes | None
+    patience: float
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
-    def __call__(self, post: Callable[[float], None]) -> tuple[bytes, Record] | Failure:
-        started, posted = time.process_time(), time.monotonic()
-
-        def progress(share: float) -> None:
-            nonlocal posted
-            if time.monotonic() > posted + SECONDS_BETWEEN_POSTS:
-                posted = time.monotonic()
-                post(share)
-
-        log = Log(progress=progress)
+    def __call__(self, post: Callable[[News], None]) -> tuple[bytes, Record] | Failure:
+        watchdog = Watchdog(self.token, self.patience)
         try:
-            graph = {name: Node.model_validate_json(node) for name, node in self.graph.items()}
-            if fingerprints(graph) != self.fingerprints:
-                return Failure("its code changed during the run, or differs on the worker; run the suite again")
-            with threadpool_limits(1):
-                product = Builder(graph, self.inputs.__getitem__).build(self.node, log)
-            promised = graph[self.node].plugin.signature()[1]
-            if not isinstance(product, promised):
-                raise TypeError(f"build returned a {type(product).__name__}, not a {promised.__name__}")
-            content, seconds = encode(product), time.process_time() - started
-            return content, Record(
-                digest=digest(content), size=len(content), cpu_seconds=seconds, curves=log.curves, facts=log.facts
-            )
+            with watchdog:
+                return self._build(Reporter(post, watchdog))
         except (Exception, SystemExit) as error:
-            return Failure(f"{type(error).__name__}: {error}", traceback.format_exc())
+            return Failure(f"{type(error).__name__}: {error}", traceback.format_exc(), watchdog.step)
+
+    def verdict(self, remains: Remains) -> Failure | None:
+        """Why its process died; None if that may not be the job's fault."""
+        if remains.hung:
+            reason = f"it hung: no progress for {self.patience:g} s (--patience sets that limit)"
+        elif remains.signal:
+            reason = f"its process crashed: {remains.signal}"
+        else:
+            return None
+        return Failure(reason, remains.traceback, remains.step)
+
+    def _build(self, reporter: Reporter) -> tuple[bytes, Record] | Failure:
+        places, log = self.shipment.arrive(), reporter.log
+        graph = {name: Node(**relocated(json.loads(node), places)) for name, node in self.graph.items()}
+        if fingerprints(graph) != self.fingerprints:
+            return Failure("its code changed during the run, or differs on the worker; run the suite again")
+        if self.checkpoint:
+            reporter.resume(self.checkpoint)
+        with threadpool_limits(1):
+            product = Builder(graph, self.inputs.__getitem__).build(self.node, log)
+        promised = graph[self.node].plugin.signature()[1]
+        if not isinstance(product, promised):
+            raise TypeError(f"build returned a {type(product).__name__}, not a {promised.__name__}")
+        content, seconds = encode(product), reporter.cpu_seconds
+        return content, Record(
+            digest=digest(content), size=len(content), cpu_seconds=seconds, curves=log.curves, facts=log.facts
+        )

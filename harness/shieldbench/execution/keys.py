@@ -1,6 +1,7 @@
 """Job keys. A key is known once the job's inputs are stored, since it covers their content."""
 
 import functools
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -11,6 +12,8 @@ from shieldbench.execution.graph import Graph
 from shieldbench.execution.shipping import bundle_digest, pack
 from shieldbench.execution.sources import code_of
 from shieldbench.execution.store import Record, Store, digest_data
+
+REQUESTS_AT_ONCE = 32
 
 
 def fingerprints(graph: Graph) -> dict[str, str]:
@@ -37,10 +40,14 @@ def fingerprints(graph: Graph) -> dict[str, str]:
 
 
 class Keys:
-    def __init__(self, graph: Graph, store: Store) -> None:
-        self.graph, self.store, self.fingerprints = graph, store, fingerprints(graph)
+    """Where a graph's jobs are in a store. With an earlier run's fingerprints, it needs no plugin."""
+
+    def __init__(self, graph: Graph, store: Store, earlier: dict[str, str] | None = None) -> None:
+        self.graph, self.store = graph, store
+        self.fingerprints = fingerprints(graph) if earlier is None else earlier
+        self.records: dict[str, Record] = {}
         self._keys: dict[str, str] = {}
-        self._records: dict[str, Record] = {}
+        self._survey()
 
     def key(self, node: str) -> str | None:
         if node not in self._keys:
@@ -50,17 +57,28 @@ class Keys:
             self._keys[node] = digest_data([self.fingerprints[node], inputs, self.graph[node].seed])
         return self._keys[node]
 
-    def record(self, node: str) -> Record | None:
-        if node not in self._records and (key := self.key(node)) and (record := self.store.record(key)):
-            self._records[node] = record
-        return self._records.get(node)
+    def look_up(self, node: str) -> Record | None:
+        """Asks the store again, if the job was not there before."""
+        if node not in self.records and (key := self.key(node)) and (record := self.store.record(key)):
+            self.records[node] = record
+        return self.records.get(node)
 
     def finished(self) -> dict[str, str]:
         """The keys of the jobs that are in the store, by node."""
-        return {name: self._keys[name] for name, node in self.graph.items() if node.stored and self.record(name)}
+        return {name: self._keys[name] for name in self.graph if name in self.records}
+
+    def missing(self) -> list[str]:
+        return [name for name, node in self.graph.items() if node.stored and name not in self.records]
+
+    def _survey(self) -> None:
+        """In waves, so that an object store's requests overlap."""
+        asked: set[str] = set()
+        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+            while wave := [job for job in self.missing() if job not in asked and self.key(job)]:
+                asked.update(wave)
+                list(map(self.look_up, wave) if self.store.local else pool.map(self.look_up, wave))
 
     def _identity(self, node: str) -> str | None:
         if not self.graph[node].stored:
             return self.key(node)
-        record = self.record(node)
-        return record.digest if record else None
+        return self.records[node].digest if node in self.records else None

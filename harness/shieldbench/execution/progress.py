@@ -1,7 +1,7 @@
 """Progress with time left: a live line on a terminal, and a line now and then in a log file."""
 
+import itertools
 import time
-from collections.abc import Mapping
 from datetime import timedelta
 from typing import Self
 
@@ -11,7 +11,8 @@ from rich.text import Text
 
 from shieldbench.execution.graph import Graph
 
-SECONDS_BETWEEN_LINES = 20
+SECONDS_BETWEEN_LINES, SECONDS_BETWEEN_FRAMES = 20, 0.25
+MOST_JOBS_SHOWN = 8
 
 
 class Progress:
@@ -21,6 +22,7 @@ class Progress:
         self.jobs, self.console = jobs, console
         self.total = sum(job.effort for job in jobs.values())
         self.done, self.count = 0.0, 0
+        self.shares: dict[str, float] = {}
         self.started = self.printed = time.monotonic()
         self.live = Live(console=console, transient=True, auto_refresh=False)
 
@@ -32,18 +34,25 @@ class Progress:
     def __exit__(self, *_: object) -> None:
         self.live.stop()
 
+    def advanced(self, job: str, share: float) -> None:
+        self.shares[job] = share
+
     def ended(self, job: str) -> None:
+        self.shares.pop(job, None)
         self.done += self.jobs[job].effort
         self.count += 1
 
-    def running(self, shares: Mapping[str, float]) -> None:
+    def show(self) -> None:
         now = time.monotonic()
-        share = (self.done + sum(self.jobs[job].effort * part for job, part in shares.items())) / self.total
+        if now < self.printed + (SECONDS_BETWEEN_FRAMES if self.console.is_terminal else SECONDS_BETWEEN_LINES):
+            return
+        self.printed = now
+        share = (self.done + sum(self.jobs[job].effort * part for job, part in self.shares.items())) / self.total
         left = f"about {timedelta(seconds=round((now - self.started) * (1 / share - 1)))} left" if share else "starting"
+        shown = itertools.islice(self.shares.items(), MOST_JOBS_SHOWN)
         lines = [f"{share:.0%}, {self.count} of {len(self.jobs)} jobs, {left}"]
-        lines += [f"{self.jobs[job].name} {part:.0%}" for job, part in shares.items()]
+        lines += [f"{self.jobs[job].name} {part:.0%}" for job, part in shown]
         if self.console.is_terminal:
             self.live.update(Text("\n  ".join(lines)), refresh=True)
-        elif now > self.printed + SECONDS_BETWEEN_LINES:
-            self.printed = now
+        else:
             self.console.print(Text(" | ".join(lines)), soft_wrap=True)

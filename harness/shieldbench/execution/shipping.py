@@ -1,11 +1,14 @@
 """Users' files on their way to a worker or into a product: plugin files, their helpers, and `File` parameters."""
 
+import contextlib
 import functools
+import importlib
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from shieldbench.contracts.files import File, Function, file_of
 from shieldbench.contracts.plugin import Parameters
@@ -62,12 +65,12 @@ def bundle_digest(bundle: Bundle) -> str:
     return digest_data({name: digest(content) for name, content in bundle.items()})
 
 
-def unpack(bundle: Bundle) -> Path:
+def unpack(bundle: Bundle, name: str | None = None) -> Path:
     """A folder with these files, which lasts as long as this process."""
-    folder = Path(_scratch().name, bundle_digest(bundle))
-    for name, content in bundle.items():
-        if not (path := (folder / name).resolve()).is_relative_to(folder.resolve()):
-            raise ValueError(f"the stored file name {name} leaves its folder")
+    folder = Path(_scratch().name, name or bundle_digest(bundle))
+    for file, content in bundle.items():
+        if not (path := (folder / file).resolve()).is_relative_to(folder.resolve()):
+            raise ValueError(f"the stored file name {file} leaves its folder")
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
@@ -77,6 +80,31 @@ def unpack(bundle: Bundle) -> Path:
 @functools.cache
 def _scratch() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="shieldbench-files-")
+
+
+@dataclass(frozen=True)
+class Shipment:
+    """The users' files that a job needs on another machine, by their paths on the driver's."""
+
+    run: str = ""
+    """The jobs of one run unpack into the same folder, since a worker imports a helper only once."""
+    origins: frozenset[str] = frozenset()
+    files: Bundle = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, parts: Iterable[Parameters], run: str) -> Self:
+        named = {str(main): part for part in parts if (main := origin(part))}
+        files = {str(path): path.read_bytes() for part in named.values() for path in files_of(part)}
+        return cls(run, frozenset(named), files)
+
+    def arrive(self) -> dict[str, str]:
+        """Where each origin is on this machine, unless all files are at their usual places."""
+        with contextlib.suppress(OSError):
+            if all(Path(name).read_bytes() == content for name, content in self.files.items()):
+                return {}
+        folder = unpack({name.lstrip("/"): content for name, content in self.files.items()}, self.run)
+        importlib.invalidate_caches()
+        return {name: str(folder / name.lstrip("/")) for name in self.origins}
 
 
 def relocated(entry: Any, places: Mapping[str, str]) -> Any:

@@ -1,0 +1,46 @@
+"""Show the runs in the store and its size, and prune it."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from shieldbench.cli import _options
+from shieldbench.errors import BadInput, choices
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("suite", nargs="?", metavar="NAME", help="the name of one suite (default: all)")
+    _options.out(parser)
+    _options.store(parser)
+    parser.add_argument("--prune", action="store_true", help="delete the files that no run needs")
+    parser.add_argument("--keep", type=int, metavar="N", help="keep only the N latest runs of a suite (default: all)")
+
+
+def main(arguments: Namespace) -> None:
+    from rich.filesize import decimal
+
+    from shieldbench.execution.store import Store
+    from shieldbench.history import Inventory
+
+    suite, keep = arguments.suite, arguments.keep
+    if keep is not None and keep < (0 if suite else 1):
+        raise BadInput("--keep must be at least 1, or 0 to forget the one suite that you name")
+    if not (store := Store(Path(arguments.out), arguments.store)).exists:
+        raise BadInput(f"there is no store at {store.address}; give --out or --store")
+    inventory = Inventory(store)
+    names = {use.manifest.plan.name for use in inventory.uses}
+    if suite and suite not in names:
+        raise BadInput(f"the store holds no suite '{suite}'; {choices(suite, names)}")
+    if arguments.prune:
+        print(f"Freed {decimal(inventory.prune(keep, suite))}.")
+        inventory = Inventory(store)
+    for use in sorted(inventory.uses, key=lambda use: use.manifest.plan.name):
+        if suite in (None, (run := use.manifest).plan.name):
+            state = "unfinished" if not run.ended else f"{len(run.failures)} jobs failed" if run.failures else "done"
+            when, size = run.time.astimezone().strftime("%Y-%m-%d %H:%M"), decimal(inventory.size(use.files))
+            print(f"{run.id}  {when}  {size:>9}  {run.plan.name}: {len(run.plan.cells)} cells, {state}")
+    print(
+        f"{store.address}: {decimal(inventory.size(inventory.sizes))} in all; runs share the jobs they have in common"
+    )
+    for kept in [None, 1] if keep is None else [keep]:
+        if freed := inventory.size(inventory.spare(kept, suite)):
+            print(f"--prune{'' if kept is None else f' --keep {kept}'} would free {decimal(freed)}")

@@ -1,0 +1,6 @@
+"""The one part of the core that touches Ray."""
+
+from shieldbench.execution.cluster.pool import Died, Pool
+from shieldbench.execution.cluster.session import Session, connect
+
+__all__ = ["Died", "Pool", "Session", "connect"]

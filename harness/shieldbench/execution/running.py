@@ -1,0 +1,60 @@
+"""From missing jobs to stored ones: connect, check that the cluster can run them, and schedule."""
+
+from dataclasses import dataclass
+
+from rich.console import Console
+
+from shieldbench.errors import BadInput
+from shieldbench.execution.cluster import Pool, connect
+from shieldbench.execution.graph import Graph, ancestors
+from shieldbench.execution.job import Failure
+from shieldbench.execution.keys import Keys
+from shieldbench.execution.progress import Progress
+from shieldbench.execution.requirements import Requirements
+from shieldbench.execution.scheduler import Listener, Scheduler
+from shieldbench.execution.shipping import within
+
+SHORTEST_PATIENCE, LONGEST_PATIENCE = 2, 10**7
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where and how jobs run. It has no effect on their results."""
+
+    workers: int | None = None
+    address: str | None = None
+    patience: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and self.workers < 1:
+            raise BadInput(f"--workers must be at least 1, not {self.workers}")
+        if self.patience is not None and not SHORTEST_PATIENCE <= self.patience <= LONGEST_PATIENCE:
+            raise BadInput(f"--patience must be {SHORTEST_PATIENCE} to {LONGEST_PATIENCE} seconds, not {self.patience}")
+
+
+def run_missing(keys: Keys, placement: Placement, console: Console, listen: Listener) -> dict[str, Failure]:
+    jobs = {job: keys.graph[job] for job in keys.missing()}
+    needed = {name: node for job in jobs for name, node in ancestors(keys.graph, job).items()}
+    requirements = Requirements.of(part for node in needed.values() for part in within(node.plugin))
+    wanted = [node.plugin.resources for node in jobs.values()]
+    workers = placement.workers and min(placement.workers, sum(resources.cores for resources in wanted))
+    with (
+        connect(workers, placement.address, gpus=any(resources.gpus for resources in wanted)) as session,
+        Pool(session, workers, requirements) as pool,
+    ):
+        _refuse_unfit(pool, jobs)
+        with Progress(jobs, console) as progress:
+            return Scheduler(keys, pool, progress, listen, placement.patience).run()
+
+
+def _refuse_unfit(pool: Pool, jobs: Graph) -> None:
+    examples = {node.plugin.resources: node.name for node in jobs.values()}
+    problems = [
+        f"{name} needs {resources.cores} cores and {resources.gpus:g} GPUs on one machine, and none offers that many"
+        for resources, name in examples.items()
+        if not pool.could_run(resources)
+    ]
+    if not pool.session.private:
+        problems += pool.unmet_requirements()
+    if problems:
+        raise BadInput("\n  ".join(["the cluster cannot run this suite:", *problems]))

@@ -1,0 +1,69 @@
+"""A job that crashes or hangs cannot report, so it leaves its step and its last traceback in a file on its machine."""
+
+import faulthandler
+import os
+import re
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+_STEP_WIDTH = 20
+
+
+class Watchdog:
+    """Ends the process if `feed` is not called for `patience` seconds. A native thread does so, without the GIL."""
+
+    def __init__(self, token: str, patience: float) -> None:
+        self.path, self.patience = _path(token), patience
+        self.step: int | None = None
+
+    def __enter__(self) -> Self:
+        self._file = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        os.write(self._file, b" " * _STEP_WIDTH)
+        faulthandler.enable(self._file, all_threads=False)
+        self.feed()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        faulthandler.cancel_dump_traceback_later()
+        faulthandler.disable()
+        os.close(self._file)
+        self.path.unlink(missing_ok=True)
+
+    def feed(self) -> None:
+        faulthandler.dump_traceback_later(self.patience, file=self._file, exit=True)
+
+    def at(self, step: int) -> None:
+        self.step = step
+        os.pwrite(self._file, b"%*d" % (_STEP_WIDTH, step), 0)
+
+
+@dataclass(frozen=True)
+class Remains:
+    step: int | None = None
+    traceback: str = ""
+    """Empty if the process was killed from outside."""
+
+    @property
+    def hung(self) -> bool:
+        return self.traceback.startswith("Timeout")
+
+    @property
+    def signal(self) -> str | None:
+        found = re.match(r"Fatal Python error: (.*)", self.traceback)
+        return found[1] if found else None
+
+
+def remains(token: str) -> Remains | None:
+    """None unless the job died on this machine."""
+    if not (path := _path(token)).exists():
+        return None
+    text = path.read_text(errors="replace")
+    path.unlink()
+    step = text[:_STEP_WIDTH].strip()
+    return Remains(int(step) if step else None, text[_STEP_WIDTH:])
+
+
+def _path(token: str) -> Path:
+    return Path(tempfile.gettempdir(), f"shieldbench-job-{token}")
