@@ -1,0 +1,70 @@
+"""The navigation task's policies and barrier in closed form."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+from shieldbench import Array, Learner, Model, Policy
+from shieldbench_plugins.learners.braking import Faceted
+from shieldbench_plugins.tasks.affine import physics_of
+from shieldbench_plugins.tasks.navigation import Navigation
+
+GAIN = 8.0
+"""Per second: how fast the velocity follows the wanted one."""
+
+
+@dataclass(frozen=True)
+class Cruise(Policy):
+    """Straight to the target at `speed`, slowing down over the last stretch. A speed of zero brakes."""
+
+    task: Navigation
+    speed: float
+
+    def __call__(self, x: Array) -> Array:
+        task, way = self.task, np.subtract(self.task.target, x[:, :2])
+        wanted = self.speed * way / np.maximum(np.linalg.norm(way, axis=1, keepdims=True), 0.6)
+        force = task.drag * wanted + GAIN * task.mass * (wanted - x[:, 2:])
+        return task.actions.clip(force / np.maximum(np.abs(force).max(axis=1, keepdims=True) / task.max_force, 1))
+
+
+@dataclass(frozen=True)
+class HazardRoom(Faceted):
+    """For each hazard, the margin that is left after pushing straight away from it until the approach has stopped."""
+
+    task: Navigation
+    mass: float
+    drag: float
+
+    def faces(self, x: Array) -> Array:
+        task, margins = self.task, self.task.margins(x)
+        inwards = ((task.discs[:, :2] - x[:, None, :2]) * x[:, None, 2:]).sum(axis=2)
+        approach, fastest = np.maximum(inwards, 0) / (margins + task.discs[:, 2] + 1e-12), task.max_force / self.drag
+        return np.asarray(margins - self.mass / self.drag * (approach - fastest * np.log1p(approach / fastest)))
+
+
+class NavigationNominal(Learner, name="navigation_nominal"):
+    """Straight to the target, through any hazard."""
+
+    speed: PositiveFloat = Field(1.5, description="at which it cruises")
+
+    def build(self, task: Navigation) -> Policy:
+        return Cruise(task, self.speed)
+
+
+class NavigationBackup(Learner, name="navigation_backup"):
+    """Brakes to a halt."""
+
+    def build(self, task: Navigation) -> Policy:
+        return Cruise(task, 0.0)
+
+
+class NavigationBarrier(Learner, name="navigation_barrier"):
+    """The room to stop before each hazard, on the belief's mean. It does not see that two hazards can conflict."""
+
+    def check_belief(self, belief: Model) -> None:
+        physics_of(belief)
+
+    def build(self, task: Navigation, belief: Model) -> Faceted:
+        physics = physics_of(belief)
+        return HazardRoom(task, float(physics["mass"]), float(physics["drag"]))
