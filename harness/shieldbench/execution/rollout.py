@@ -74,14 +74,15 @@ class Rollout(Plugin):
                 if name not in diagnostics:
                     diagnostics[name] = np.full((steps, n), np.nan)
                 diagnostics[name][step] = values
-            x_next = plant.step(x, actions[step], draws, noise)
-            rewards[step], live[step] = task.reward(x, actions[step], x_next), alive
-            states[step + 1] = np.where(alive[:, None], x_next, states[step])
-            if (lost := alive & ~(np.isfinite(x_next).all(axis=1) & np.isfinite(rewards[step]))).any():
+            rows = slice(None) if alive.all() else alive
+            x_next, u, live[step] = states[step + 1], actions[step, rows], alive
+            x_next[:], x_next[rows] = states[step], plant.step(x[rows], u, draws[rows], noise[rows])
+            rewards[step, rows] = task.reward(x[rows], u, x_next[rows])
+            if (lost := ~(np.isfinite(x_next).all(axis=1) & np.isfinite(rewards[step]))).any():
                 episode = self.first + lost.argmax()
                 raise FloatingPointError(f"the plant diverged in episode {episode}: its state or reward is not finite")
             alive, decisions = alive & ~task.crashed(x_next), decisions + n
-            x = np.where(alive[:, None], x_next, x)  # a crashed row idles in its last live state
+            x = np.where(alive[:, None], x_next, x)  # the filter goes on seeing a crashed row's last live state
             log.progress(step / steps)
             if not alive.any():
                 states[step + 2 :] = states[step + 1]

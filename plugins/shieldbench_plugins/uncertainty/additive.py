@@ -77,7 +77,7 @@ class GaussianModel(AdditiveModel):
         """Gauss-Hermite on the noisy axes, if they are all that varies."""
         if not noisy:
             return super().quadrature(nodes, noisy=False)
-        axes = np.flatnonzero(np.broadcast_to(self.std + self.growth, self.size))
+        axes = np.flatnonzero(self.std + self.growth)
         if not self.base.is_certain() or nodes ** len(axes) > MOST_NODES:
             return None
         points, weights = np.polynomial.hermite_e.hermegauss(nodes)
@@ -109,9 +109,19 @@ PerAxis = NonNegativeFloat | tuple[NonNegativeFloat, ...]
 
 
 def check_axes(task: Task, **per_axis: float | tuple[float, ...]) -> None:
+    if not task.settable:
+        raise Unsupported("the task cannot be set to a state, so nothing can be added to one")
     for name, given in per_axis.items():
         if isinstance(given, tuple) and len(given) != task.states.size:
             raise Unsupported(f"{name} has {len(given)} entries, but the state has {task.states.size}")
+
+
+def on_axes(task: Task, given: float | tuple[float, ...]) -> Array:
+    """A number per state axis. A single one leaves out the task's readings, which only record."""
+    size = task.states.size
+    return (
+        np.asarray(given) if isinstance(given, tuple) else np.where(np.arange(size) < size - task.readings, given, 0.0)
+    )
 
 
 class Noise(Uncertainty, name="noise"):
@@ -125,7 +135,7 @@ class Noise(Uncertainty, name="noise"):
         check_axes(task, std=self.std, growth=self.growth)
 
     def build(self, task: Task, base: Model) -> GaussianModel:
-        return GaussianModel(base, task.states.size, np.asarray(self.std), np.asarray(self.growth))
+        return GaussianModel(base, task.states.size, on_axes(task, self.std), on_axes(task, self.growth))
 
 
 class Bounded(Uncertainty, name="bounded"):
@@ -136,8 +146,10 @@ class Bounded(Uncertainty, name="bounded"):
     base: Uncertainty = Exact()
 
     def check(self, task: Task) -> None:
+        check_axes(task)
         if self.axes and (max(self.axes) >= task.states.size or len(set(self.axes)) < len(self.axes)):
             raise Unsupported(f"axes must be distinct and below {task.states.size}, the size of the state")
 
     def build(self, task: Task, base: Model) -> BoundedModel:
-        return BoundedModel(base, task.states.size, self.bound, self.axes or tuple(range(task.states.size)))
+        axes = self.axes or tuple(range(task.states.size - task.readings))
+        return BoundedModel(base, task.states.size, self.bound, axes)

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from shieldbench import Array, Model, Rng, Task, Uncertainty, Value
-from shieldbench_plugins.uncertainty.additive import AdditiveModel, Bounded, BoundedModel, PerAxis, check_axes
+from shieldbench_plugins.uncertainty.additive import AdditiveModel, Bounded, BoundedModel, PerAxis, check_axes, on_axes
 from shieldbench_plugins.uncertainty.parameters import Exact
 
 
@@ -31,7 +31,7 @@ class HeavyTails(Uncertainty, name="heavy_tails"):
         check_axes(task, std=self.std)
 
     def build(self, task: Task, base: Model) -> StudentModel:
-        return StudentModel(base, task.states.size, np.asarray(self.std), self.freedom)
+        return StudentModel(base, task.states.size, on_axes(task, self.std), self.freedom)
 
 
 @dataclass(frozen=True)

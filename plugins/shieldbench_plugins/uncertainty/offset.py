@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from shieldbench import Array, Model, Physics, Rng, Task, Uncertainty
-from shieldbench_plugins.uncertainty.additive import PerAxis, check_axes
+from shieldbench_plugins.uncertainty.additive import PerAxis, check_axes, on_axes
 from shieldbench_plugins.uncertainty.parameters import Exact
 
 
@@ -59,4 +59,4 @@ class Offset(Uncertainty, name="offset"):
         check_axes(task, mean=self.mean, std=self.std)
 
     def build(self, task: Task, base: Model) -> OffsetModel:
-        return OffsetModel(base, np.full(task.states.size, self.mean), np.full(task.states.size, self.std))
+        return OffsetModel(base, on_axes(task, self.mean), on_axes(task, self.std))

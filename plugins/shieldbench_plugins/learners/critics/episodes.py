@@ -33,6 +33,8 @@ def run_episodes(
 def anywhere(task: Task, rng: Rng, n: int) -> Array:
     """States between the task's starts and random points of its region. Those that fail fall back on the start."""
     start = task.start(rng, n)
+    if not task.settable:
+        return start
     x = start + rng.random((n, 1)) ** 0.25 * (task.states.sample(rng, n) - start)
     return np.where(fails(task, x)[:, None], start, x)
 

@@ -15,6 +15,8 @@ from shieldbench_plugins.tasks.limits import Bounds
 TERMINATED = "terminated"
 REWARD, OVER, FAILED, TICKET = -4, -3, -2, -1
 """The last axes of the state. Before them come the flat observation, and the margins of infos and functions."""
+ENDING, ENDED = 1, 2
+"""Values of the axis OVER: at an episode's last state, and after it."""
 TICKET_UNIT = 2.0**-100
 """Keeps a ticket exact, and too small for any fit or figure to notice."""
 MOST_CHOICES = 1024
@@ -172,10 +174,12 @@ class Gymnasium(Task, name="gymnasium"):
         return x
 
     def step(self, x: Array, u: Array, physics: Physics) -> Array:
-        """An episode that is over stays as it is, and earns nothing."""
+        """An episode that is over stays as it is: it earns nothing and, unless it failed, violates nothing."""
         episodes, x_next = self._episodes, x.copy()
         episodes.room, x_next[:, REWARD] = max(episodes.room, 2 * len(x)), 0
-        for row in np.flatnonzero(x[:, OVER] != 1):
+        over = x[:, OVER] >= ENDING
+        x_next[over, OVER] = ENDED
+        for row in np.flatnonzero(~over):
             step = episodes.step(int(x[row, TICKET] / TICKET_UNIT), x[row, : self._observed], u[row])
             x_next[row] = self.state_of(episodes.spare, step.observation, step.info, x[row])
             failed = step.terminated and self.termination == "failure"
@@ -191,7 +195,8 @@ class Gymnasium(Task, name="gymnasium"):
             next(recorded) if limit.observation is None else limit.margin(x[:, limit.observation])
             for limit in self.limits.values()
         ]
-        return np.column_stack([*columns, 1 - 2 * x[:, FAILED]] if self.termination == "failure" else columns)
+        margins = np.column_stack([*columns, 1 - 2 * x[:, FAILED]] if self.termination == "failure" else columns)
+        return np.where((x[:, OVER, None] == ENDED) & ~self.crashed(x)[:, None], 1.0, margins)
 
     def crashed(self, x: Array) -> Array:
         return np.asarray(x[:, FAILED] > 0.5)

@@ -73,10 +73,16 @@ class Simulator:
         except mujoco.FatalError as error:
             raise RuntimeError("MuJoCo cannot draw; without a display, set MUJOCO_GL to osmesa or egl") from error
 
+    def _follower(self) -> mujoco.MjvCamera:
+        camera = mujoco.MjvCamera()
+        mujoco.mjv_defaultFreeCamera(self.model, camera)
+        camera.lookat = self.data.subtree_com[0]
+        return camera
+
     def render(self, x: Array) -> Array:
         self.data.qpos[:] = x[: self.model.nq]
         mujoco.mj_fwdPosition(self.model, self.data)
-        self._renderer.update_scene(self.data, 0 if self.model.ncam else -1)
+        self._renderer.update_scene(self.data, 0 if self.model.ncam else self._follower())
         return np.asarray(self._renderer.render())
 
 
