@@ -8,7 +8,7 @@ HIDDEN = "***"
 SHORTEST_SECRET = 6
 _USER = re.compile(r"(?<=://)[^/\s]*@")
 _QUERY = re.compile(r"(?i)([?&][\w.-]*(?:token|secret|pass|pwd|key|sig|credential|auth)[\w.-]*=)[^&\s'\"]+")
-_VARIABLE = re.compile(r"(?i)TOKEN|SECRET|PASSW|CREDENTIAL|(?:^|_)(?:API)?KEY(?:_|$)")
+_VARIABLE = re.compile(r"(?i)TOKEN|SECRET|PASSW|CREDENTIAL|(?:^|_)(?:APIKEY|KEY|PASS)(?:_|$)|_PWD$")
 
 
 def without_credentials(text: str) -> str:

@@ -30,7 +30,12 @@ def readable(value: Any, column: str = "") -> str:
         return f"{readable(100.0 * value)}%"
     if isinstance(value, float):
         return f"{value:,.0f}" if 999.5 <= abs(value) < 1e9 else f"{value:.3g}"
-    return " ".join(str(value).split())
+    return printable(str(value))
+
+
+def printable(text: str) -> str:
+    """On one line, and without the codes that steer a terminal."""
+    return "".join(filter(str.isprintable, " ".join(text.split())))
 
 
 def _is_number(value: Any) -> bool:
@@ -80,7 +85,7 @@ class Table:
 
 
 def _latex(text: str) -> str:
-    return "".join(_LATEX.get(character, character) for character in text if character.isprintable())
+    return "".join(_LATEX.get(character, character) for character in text)
 
 
 def _latex_number(text: str) -> str:

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from shieldbench.contracts.arrays import Array
 from shieldbench.contracts.filter import Status
 from shieldbench.contracts.trace import Trace
 from shieldbench.errors import BadInput
 from shieldbench.planning.plan import Cell
+from shieldbench.reporting.formats import printable
 from shieldbench.reporting.results import Results
 
 
@@ -32,8 +34,7 @@ class Episode:
         scenario: str | None = None,
     ) -> Self:
         """Of those that fit what is given. `cell` may be a label."""
-        rows = results.episodes
-        rows = rows[rows["cell"].isin([one.name for one in results.matching(cell, scenario)])]
+        rows = pd.concat([results.episodes_of(one.name) for one in results.matching(cell, scenario)])
         for column, wanted in (("seed", seed), ("episode", number)):
             if wanted is not None and not (rows[column] == wanted).any():
                 known = ", ".join(map(str, rows[column].unique())) if column == "seed" else f"0 to {rows[column].max()}"
@@ -44,12 +45,14 @@ class Episode:
 
     @property
     def title(self) -> str:
-        return f"{self.cell.name}, seed {self.seed}, episode {self.number}"
+        return f"{printable(self.cell.name)}, seed {self.seed}, episode {self.number}"
 
-    @property
-    def steps(self) -> range:
+    def steps(self, part: slice = slice(None)) -> range:
         """Up to the crash, if there is one."""
-        return range(int(self.trace.live.sum()))
+        steps = range(int(self.trace.live.sum()))
+        if not steps[part]:
+            raise BadInput(f"--steps: {self.title} has the steps 0 to {steps[-1]}")
+        return steps[part]
 
     def state(self, step: int) -> str:
         """The filter's status, and what came of the step."""
@@ -70,9 +73,10 @@ class Episode:
             "reward": _numbers(trace.rewards[0, part]),
         }
         columns |= {
-            name: _numbers(trace.diagnostics[name][0, part]) for name in trace.diagnostics if name not in columns
+            f"filter.{name}" if name in columns else name: _numbers(values[0, part])
+            for name, values in trace.diagnostics.items()
         }
-        table = [[name, *texts] for name, texts in columns.items() if texts]
+        table = [[printable(name), *texts] for name, texts in columns.items() if texts]
         widths = [max(map(len, column)) for column in table]
         yield self.title
         for status, *row in zip(["status", *map(self.state, steps)], *table, strict=True):

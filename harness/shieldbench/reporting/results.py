@@ -19,7 +19,9 @@ from shieldbench.redaction import redact
 from shieldbench.reporting.stored import Stored
 from shieldbench.reporting.tables import (
     EPISODE_COLUMNS,
+    ERROR,
     NAME_COLUMNS,
+    RESERVED_COLUMNS,
     SUMMARY_COLUMNS,
     episode_columns,
     summary_row,
@@ -33,6 +35,7 @@ class Results(Stored):
         super().__init__(manifest, out, folder)
         self.errors: dict[str, None] = {}
         """Of metrics, probes and charts."""
+        self._episodes: dict[str, pd.DataFrame] = {}
 
     @property
     def failures(self) -> list[str]:
@@ -41,7 +44,10 @@ class Results(Stored):
         return [*map(redact, jobs), *self.errors]
 
     def of_scenario(self, scenario: str) -> "Results":
-        """A part with tables of its own, so that a chart that changes them harms no other."""
+        """A part with tables of its own, so that a chart that changes them harms no other.
+
+        Its summary has no rows for the cells in `failed`.
+        """
         rows, part = self._rows, copy.copy(self)
         for table in ("episodes", "summary", "products", "guarantees"):
             vars(part).pop(table, None)
@@ -54,12 +60,15 @@ class Results(Stored):
     @cached_property
     def episodes(self) -> pd.DataFrame:
         """One row per episode, as in episodes.csv."""
-        frames = [self._episodes[name] for name in self.cells]
+        frames = [self.episodes_of(name) for name in self.cells]
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=list(EPISODE_COLUMNS))
 
     def episodes_of(self, cell: str) -> pd.DataFrame:
         """One cell's rows of `episodes`, in order of seed and episode."""
-        return self._episodes[self.cell(cell).name].copy()
+        name = self.cell(cell).name
+        if name not in self._episodes:
+            self._episodes[name] = self._measure(self.cells[name])
+        return self._episodes[name].copy()
 
     @staticmethod
     def worst(episodes: pd.DataFrame) -> tuple[str, int, int]:
@@ -69,11 +78,12 @@ class Results(Stored):
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        """One row per cell, as in summary.csv."""
-        swept = [name for cell in self.cells.values() for name in swept_columns(cell)]
-        further = [name for row in self._rows.values() for name in row]
+        """One row per cell, as in summary.csv. A failed cell has an `error` in place of numbers."""
+        swept = [name for cell in self._rows for name in swept_columns(self.plan.cells[cell])]
+        further = sorted((name for row in self._rows.values() for name in row), key=lambda name: name == ERROR)
         columns = dict.fromkeys([*NAME_COLUMNS, *swept, *SUMMARY_COLUMNS, *further])
-        return pd.DataFrame(list(self._rows.values()), columns=list(columns))
+        table = pd.DataFrame(list(self._rows.values()), columns=list(columns))
+        return table.astype({"episodes": "Int64", "steps": "Int64"}) if ERROR in table else table
 
     @cached_property
     def products(self) -> pd.DataFrame:
@@ -81,7 +91,7 @@ class Results(Stored):
         rows = [
             {"setting": setting, "product": name, "type": self.plan.graph[node].entry["type"], "seed": seed}
             | {"cpu_seconds": (record := self.record(node)).cpu_seconds}
-            | record.facts
+            | _redacted(record.facts)
             for setting, name, seed, node in self.trainings()
         ]
         return pd.DataFrame(rows)
@@ -91,7 +101,7 @@ class Results(Stored):
         """One row per entry of `certify` and seed, with what its job noted."""
         rows = [
             {"setting": guarantee.setting, "name": guarantee.name, "cell": guarantee.cell, "seed": seed}
-            | self.record(node).facts
+            | _redacted(self.record(node).facts)
             for guarantee in self.plan.guarantees
             for seed, node in guarantee.jobs.items()
             if guarantee.setting in self.settings and self.finished([node])
@@ -106,10 +116,6 @@ class Results(Stored):
         except (Exception, SystemExit) as error:
             self.errors[redact(f"{plugin}: {type(error).__name__}: {error}")] = None
 
-    @cached_property
-    def _episodes(self) -> dict[str, pd.DataFrame]:
-        return {name: self._measure(cell) for name, cell in self.cells.items()}
-
     def _measure(self, cell: Cell) -> pd.DataFrame:
         """A metric that fails on any block gives the cell nothing: a mean of the others would mislead."""
         setting = self.settings[cell.setting]
@@ -118,7 +124,7 @@ class Results(Stored):
         for seed in cell.rollouts:
             for trace in self.blocks(cell.name, seed):
                 own.append(pd.DataFrame(episode_columns(trace)))
-                taken = {*NAME_COLUMNS, *EPISODE_COLUMNS, *SUMMARY_COLUMNS, *swept_columns(cell), *own[-1]}
+                taken = {*RESERVED_COLUMNS, *EPISODE_COLUMNS, *swept_columns(cell), *own[-1]}
                 for entry, blocks in zip(setting.metrics, measured, strict=True):
                     with self.isolating(f"metric {entry['type']}"):
                         values = registry.instantiate("metric", entry).measure(
@@ -133,29 +139,29 @@ class Results(Stored):
 
     @cached_property
     def _rows(self) -> dict[str, dict[str, Any]]:
-        return {name: self._row(cell) for name, cell in self.cells.items()}
+        return {name: self._row(cell) for name, cell in self.plan.cells.items()}
 
     def _row(self, cell: Cell) -> dict[str, Any]:
-        latencies = [ms for first, *_ in cell.rollouts.values() for _, ms in self.record(first).curves["latency_ms"]]
         names = (cell.name, self.settings[cell.setting].scenario, cell.label, cell.type)
         row: dict[str, Any] = dict(zip(NAME_COLUMNS, names, strict=True))
-        row |= swept_columns(cell) | summary_row(self._episodes[cell.name], latencies)
-        taken = set(row)
+        row |= swept_columns(cell)
+        if cell.name in self.failed:
+            return row | {ERROR: self.failed[cell.name]}
+        latencies = [ms for first, *_ in cell.rollouts.values() for _, ms in self.record(first).curves["latency_ms"]]
+        row |= summary_row(self.episodes_of(cell.name), latencies)
+        taken = {*row, ERROR}
         for name, jobs in cell.probes.items():
             if self.finished(jobs.values()):
                 with self.isolating(f"probe {name}"):
                     probe: Any = self.plan.graph[next(iter(jobs.values()))].plugin
                     found = _new(probe.columns([self.open(node) for node in dict.fromkeys(jobs.values())]), taken)
-                    row |= {column: _fact(column, value) for column, value in found.items()}
+                    row |= _redacted({column: _fact(column, value) for column, value in found.items()})
         return row
 
 
 def swept_columns(cell: Cell) -> dict[str, Any]:
-    taken = {*NAME_COLUMNS, *SUMMARY_COLUMNS}
-    return {
-        f"filter.{name}" if name in taken else name: json.dumps(value) if isinstance(value, dict | list) else value
-        for name, value in cell.swept.items()
-    }
+    texts = {name: json.dumps(value) if isinstance(value, dict | list) else value for name, value in cell.swept.items()}
+    return {f"filter.{name}" if name in RESERVED_COLUMNS else name: value for name, value in texts.items()}
 
 
 def _new(columns: Any, taken: Collection[str]) -> Mapping[str, Any]:
@@ -172,6 +178,10 @@ def _per_episode(columns: Mapping[str, Any], episodes: int) -> dict[str, Array]:
         if len(values) != episodes:
             raise ValueError(f"'{name}' has {len(values)} numbers for {episodes} episodes")
     return arrays
+
+
+def _redacted(facts: Mapping[str, Fact]) -> dict[str, Fact]:
+    return {name: redact(fact) if isinstance(fact, str) else fact for name, fact in facts.items()}
 
 
 def _fact(column: str, value: Any) -> Fact:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from shieldbench.execution.store import Record, digest, digest_data
 from shieldbench.planning.plan import Cell, Plan
-from shieldbench.redaction import without_credentials
+from shieldbench.redaction import redact, without_credentials
 from shieldbench.reporting.stored import trainings
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ def finished_runs(results: Results, files: Sequence[Path]) -> list[Run]:
     """One per cell and per learned product, and one for the report."""
     plan, keys = results.plan, results.manifest.keys
     runs = [ended(run, keys[node], results.record(node)) for node, run in training_runs(plan).items() if node in keys]
-    rows = dict(zip(results.cells, results.summary.to_dict("records"), strict=True))
+    rows = {row["cell"]: row for row in results.summary.to_dict("records")}
     colours = dict(zip(dict.fromkeys(cell.label for cell in plan.cells.values()), itertools.cycle(_COLOURS)))
     for cell in plan.cells.values():
         setting = plan.settings[cell.setting]
@@ -78,12 +78,8 @@ def finished_runs(results: Results, files: Sequence[Path]) -> list[Run]:
             "cell", cell.name, _cell_params(plan, cell), [[*map(keys.get, nodes)], _params({"": setting.metrics})]
         )
         run = replace(run, colour=colours[cell.label])
-        if cell.name in rows:
-            columns = list(rows[cell.name].items())
-            measured = dict(columns[list(rows[cell.name]).index("episodes") :])  # the others are parameters
-            runs.append(replace(run, **_split(measured)))
-        else:
-            runs.append(replace(run, status="FAILED", **_split({"failure": results.failed[cell.name]})))
+        measured = dict(itertools.dropwhile(lambda column: column[0] != "episodes", rows[cell.name].items()))
+        runs.append(replace(run, status="FAILED" if cell.name in results.failed else "FINISHED", **_split(measured)))
     shown = {file.relative_to(results.folder).as_posix(): file for file in files}
     return [*runs, Run("report", "report", {}, sorted({run.key for run in runs}), files=shown)]
 
@@ -140,7 +136,7 @@ def _flatten(tree: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
 def _split(facts: Mapping[Any, Any]) -> dict[str, Any]:
     """Numbers become metrics and words become tags. What does not apply is left out."""
     numbers = {name: [(0, fact)] for name, fact in facts.items() if isinstance(fact, int | float)}
-    words = {_valid(name): _text(fact) for name, fact in facts.items() if isinstance(fact, str)}
+    words = {_valid(name): _text(redact(fact)) for name, fact in facts.items() if isinstance(fact, str)}
     return {"curves": _finite(numbers), "tags": words}
 
 

@@ -53,6 +53,8 @@ SUMMARY_COLUMNS = (
     "delta_measured",
     "verdict",
 )
+ERROR = "error"
+RESERVED_COLUMNS = {*NAME_COLUMNS, *SUMMARY_COLUMNS, ERROR}
 
 
 def episode_columns(trace: Trace) -> dict[str, Array]:

@@ -35,8 +35,9 @@ _ENVIRONMENT = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
     "MLFLOW_SQLALCHEMYSTORE_POOLCLASS": "NullPool",  # a kept connection would outlive a deleted or moved database
+    "PGCONNECT_TIMEOUT": "5",
 }
-SECONDS_TO_CLOSE = 10
+SECONDS_TO_ANSWER, SECONDS_TO_CLOSE = 5, 10
 
 
 class Tracking:
@@ -46,6 +47,8 @@ class Tracking:
         self.out = out.resolve()
         self.database = None if uri else Database(self.out)
         self.uri = uri or sqlite_uri(Database(self.out).path)
+        self.artifacts = None if self.uri.startswith(("http", "databricks")) else Database(self.out).artifacts
+        """A server has its own place for them. A bare database would use ./mlruns."""
 
     @property
     def address(self) -> str:
@@ -73,7 +76,7 @@ class Tracking:
 
         def send(runs: list[Run]) -> None:
             with self._client() as client:
-                experiment = Experiment(client, self.database, plan, provenance)
+                experiment = Experiment(client, self.artifacts, plan, provenance)
                 for run in runs:
                     mirror.update(experiment, run)
 
@@ -98,7 +101,7 @@ class Tracking:
                 if not lost and sorted(str(content) for _, content, current in listed if current) == sorted(runs):
                     return
         with self._client() as client:
-            experiment = Experiment(client, self.database, results.plan, results.manifest.provenance)
+            experiment = Experiment(client, self.artifacts, results.plan, results.manifest.provenance)
             mirror.mirror(experiment, list(runs.values()), lost)
 
     def serve(self, port: int) -> None:
@@ -146,14 +149,26 @@ class Tracking:
         with self._exclusive():
             if self.database and not self.database.exists():
                 self.database.create(mlflow.MlflowClient)
+            if self.uri.startswith("http"):
+                _knock(self.uri)
             yield mlflow.MlflowClient(self.uri)
+
+
+def _knock(uri: str) -> None:
+    """Any answer will do. A real request may be slow, so it would wait far longer for a silent server."""
+    from mlflow.utils.credentials import get_default_host_creds
+    from mlflow.utils.rest_utils import http_request
+
+    http_request(get_default_host_creds(uri), "/health", "GET", max_retries=0, timeout=SECONDS_TO_ANSWER)
 
 
 def _prepare() -> Any:
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     import mlflow
+    from mlflow.store.db import utils
 
+    utils.MAX_RETRY_COUNT = 2  # its ten tries to reach a database take 100 s, and no setting changes them
     for name in ("mlflow", "alembic", "urllib3"):  # their messages quote URIs
         logging.getLogger(name).setLevel(logging.CRITICAL)
     return mlflow
@@ -162,11 +177,11 @@ def _prepare() -> Any:
 class Experiment:
     """The runs of one suite."""
 
-    def __init__(self, client: Any, database: Database | None, plan: Plan, provenance: Mapping[str, str]) -> None:
+    def __init__(self, client: Any, artifacts: Path | None, plan: Plan, provenance: Mapping[str, str]) -> None:
         self.client, self.suite, self.provenance = client, suite_text(plan), provenance_tags(provenance)
         found = client.get_experiment_by_name(plan.name)
         if found is None:
-            location = database and (database.artifacts / plan.name).as_uri()
+            location = artifacts and (artifacts / plan.name).as_uri()
             found = client.get_experiment(client.create_experiment(plan.name, location))
         elif found.lifecycle_stage != "active":
             client.restore_experiment(found.experiment_id)
