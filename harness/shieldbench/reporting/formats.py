@@ -44,7 +44,7 @@ def _is_number(value: Any) -> bool:
 
 @dataclass(frozen=True)
 class Table:
-    """A table as it is shown: without empty columns, and with every entry as text."""
+    """A table as it is shown: without empty columns, with intervals in one, and with every entry as text."""
 
     header: list[str]
     rows: list[list[str]]
@@ -53,18 +53,19 @@ class Table:
 
     @classmethod
     def of(cls, frame: pd.DataFrame) -> Self:
-        columns = {
-            str(name): column.tolist()
-            for name, column in frame.head(MOST_ROWS).items()
-            if column.notna().any() and not (name == "setting" and column.nunique() == 1)
-        }
-        texts = ([readable(value, name) for value in values] for name, values in columns.items())
-        return cls(
-            [readable(name.replace("_", " ")) for name in columns],
-            [list(row) for row in zip(*texts, strict=True)],
-            [all(_is_number(value) or not readable(value) for value in values) for values in columns.values()],
-            max(0, len(frame) - MOST_ROWS),
-        )
+        shown = frame.head(MOST_ROWS).dropna(axis=1, how="all")
+        header, columns, numeric = [], [], []
+        for name, values in _telling(shown).items():
+            texts, stem = [readable(value, name) for value in values], name.rpartition("_")[0]
+            paired = {stem, f"{stem}_lower", f"{stem}_upper"} <= set(shown.columns)
+            if paired and name.endswith("_lower"):
+                uppers = (readable(value, name) for value in shown[f"{stem}_upper"].tolist())
+                name, texts = "interval", [low and f"[{low}, {up}]" for low, up in zip(texts, uppers, strict=True)]
+            if not (paired and name.endswith("_upper")):
+                header.append(readable(name.replace("_", " ")))
+                columns.append(texts)
+                numeric.append(all(_is_number(value) or not readable(value) for value in values))
+        return cls(header, [list(row) for row in zip(*columns, strict=True)], numeric, len(frame) - len(shown))
 
     def markdown(self) -> str:
         header, *rows = (
@@ -84,12 +85,22 @@ class Table:
         return "\n".join([begin, r"\toprule", header, r"\midrule", *lines, r"\bottomrule", r"\end{tabular}", ""])
 
 
+def _telling(frame: pd.DataFrame) -> dict[str, list[Any]]:
+    """The columns, without a setting that never changes or labels that repeat the cells."""
+    columns = {str(name): column.tolist() for name, column in frame.items()}
+    if "setting" in columns and frame["setting"].nunique() == 1:
+        del columns["setting"]
+    if "label" in columns and columns["label"] == columns.get("cell"):
+        del columns["label"]
+    return columns
+
+
 def _latex(text: str) -> str:
     return "".join(_LATEX.get(character, character) for character in text)
 
 
 def _latex_number(text: str) -> str:
-    text = re.sub(r"e\+?(-?)0*(\d+)", r"\\times10^{\1\2}", text.replace(",", "{,}"))
+    text = re.sub(r"e\+?(-?)0*(\d+)", r"\\times10^{\1\2}", re.sub(r",(?=\d)", "{,}", text))
     return text and "${}$".format(text.replace("inf", r"\infty").replace("%", r"\%"))
 
 

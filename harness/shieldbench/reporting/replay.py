@@ -90,8 +90,14 @@ class Episode:
 
 
 def _numbers(values: Array) -> list[str]:
-    """A line for each step. Tiny numbers keep their digits, since a margin of -1e-9 is a violation."""
-    rows = values.reshape(len(values), -1).tolist()
-    texts = [[f"{one:.3f}" if one == 0 or 5e-4 <= abs(one) < 1e5 else f"{one:.0e}" for one in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
-    return [" ".join(map(str.rjust, row, widths)) for row in texts]
+    """A line for each step."""
+    return [" ".join(row) for row in zip(*map(_aligned, values.reshape(len(values), -1).T.astype(float)), strict=True)]
+
+
+def _aligned(values: Array) -> list[str]:
+    """Four digits of the largest. Tiny numbers keep one, since a margin of -1e-9 is a violation."""
+    largest = np.abs(values[np.isfinite(values)]).max(initial=0) or 1
+    decimals = int(np.clip(3 - np.floor(np.log10(largest)), 0, 6))
+    texts = [f"{one:.{decimals}f}" if one == 0 or 10**-decimals <= abs(one) < 1e9 else f"{one:.0e}" for one in values]
+    width = max(map(len, texts))
+    return [text.rjust(width) for text in texts]

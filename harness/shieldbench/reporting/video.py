@@ -84,7 +84,7 @@ def _frames(episode: Episode, task: Task, steps: range, stride: int) -> Iterator
     ]
     pictured, dots = _picture(task, states[steps[0]]) is not None, []
     if not pictured and states.shape[1] == 2:
-        dots = _plane(figure, task, states[steps]).plot([], [], "o", color="0.1", animated=True)
+        dots = _plane(figure, task, episode.trace.states[0]).plot([], [], "o", color="0.1", animated=True)
     elif not pictured:
         cursors.append(_states(figure, task, steps, states[steps]).axvline(color="0.1", linewidth=1, animated=True))
     canvas.draw()
@@ -146,7 +146,7 @@ def _names(task: Task) -> list[str]:
 
 def _plane(figure: Figure, task: Task, states: Array) -> Any:
     """For a task with two states and no picture: its path over the unsafe region."""
-    axes = figure.add_axes(LEFT, xlabel=_names(task)[0], ylabel=_names(task)[1])
+    axes = figure.add_axes(LEFT, xlabel=_names(task)[0], ylabel=_names(task)[1], box_aspect=1)
     ends = np.vstack([states, task.states.low, task.states.high])
     grid = np.meshgrid(*np.linspace(ends.min(axis=0), ends.max(axis=0), 200).T)
     margin = task.margin(np.column_stack([axis.ravel() for axis in grid])).reshape(grid[0].shape)

@@ -16,7 +16,7 @@ from shieldbench_plugins.figures._common import entitle, gaps, looks, rows_of
 
 MOST_PANELS = 12
 MOST_FOR_ALL_PAIRS = 5
-FEWEST_FOR_A_CLOSE_UP = 8
+FEWEST_FOR_A_CLOSE_UP = 4
 
 
 def draw(results: Results, page: Page, levels: Sequence[float], against: str | None) -> None:
@@ -30,7 +30,7 @@ def draw(results: Results, page: Page, levels: Sequence[float], against: str | N
     page.table(
         "Pareto front",
         points[points["pareto"]].drop(columns="pareto"),
-        "No other cell of the setting is as safe and as rewarding. Bounds end 95% intervals.",
+        "No other cell of the setting is as safe and as rewarding. Intervals and upper bounds are at 95%.",
         "pareto.csv",
     )
     page.table(
