@@ -44,7 +44,11 @@ def rate_interval(counts: Array, trials: int) -> Interval:
     zero, about 3.7 / episodes. The interval widens where the seeds disagree.
     """
     shares = counts / trials
-    rate, lower, upper = float(shares.mean()), 1 - _upper_bound(1 - shares), _upper_bound(shares)
+    rate, lower, upper = (
+        float(counts.sum() / (counts.size * trials)),
+        1 - _upper_bound(1 - shares),
+        _upper_bound(shares),
+    )
     if len(shares) > 1 and (variance := shares.mean(axis=1).var(ddof=1) / len(shares)) > 1e-24:
         # Korn and Graubard's effective sample size, which the few degrees of freedom shrink.
         size = rate * (1 - rate) / variance * (special.ndtri(TAIL) / special.stdtrit(len(shares) - 1, TAIL)) ** 2

@@ -56,6 +56,10 @@ class Study:
         with Tracking(self.out, uri)._client() as client:
             return client
 
+    def artifacts(self, run):
+        """The folder of a run's files, as MLflow finds it."""
+        return Path(self.client().download_artifacts(run.info.run_id, ""))
+
 
 @pytest.fixture(scope="session")
 def original(tmp_path_factory, cluster):

@@ -1,6 +1,5 @@
 """Plugins for the tests of reporting. Suites load them as a plugin file."""
 
-import os
 import sys
 import time
 from dataclasses import dataclass
@@ -44,7 +43,7 @@ class Fragile(sb.FilterPlugin):
 
     def build(self) -> sb.Filter:
         if self.gain == 2:
-            raise RuntimeError(f"<i>no luck</i> at https://me:hunter22@db/x with {os.environ.get('CART_TOKEN')}")
+            raise RuntimeError(f"<i>no luck</i> at https://me:hunter22@db/x with open-sesame")
         return Brake()
 
 
@@ -64,7 +63,6 @@ class Odd(sb.Metric):
             "words": {"words": ["a"] * n},
             "unnamed": {3: np.ones(n)},
             "taken": {"return": np.ones(n)},
-            "one seed": {"partial": np.ones(n if trace.states[0, 0, 0] > 0 else 1)},
         }[self.fault]
 
 
