@@ -70,7 +70,7 @@ def test_a_failure_blocks_only_its_dependants(run, cart_suite, tmp_path, capsys)
     assert main(["run", str(cart_suite), *overrides, "--out", str(tmp_path / "out")]) == 1
     message = capsys.readouterr().err
     assert all(word in message for word in ("out of luck", "blocked by", "[nan]", "1.000000001", "crashed"))
-    assert list(pd.read_csv(tmp_path / "out/cart/summary.csv")["label"]) == ["unfiltered"]
+    assert list(pd.read_csv(tmp_path / "out/cart/summary.csv").dropna(subset="steps")["label"]) == ["unfiltered"]
     assert "Traceback" in (tmp_path / "out/cart/failures.log").read_text()
     assert sorted(sb.plan(cart_suite, overrides, tmp_path / "out").cached) == [
         "learn.nominal (seed 0)",
@@ -154,4 +154,4 @@ def test_code_edited_during_a_run_is_not_stored_under_the_old_key(run, tmp_path)
     shutil.copy(tmp_path / "parts.py", tmp_path / "toys.py")
     with pytest.raises(sb.JobsFailed, match="code changed") as failed:
         run("learn={nominal: 'restless.py:Edits'}", "filters.shield=null")
-    assert failed.value.results.summary.empty
+    assert not failed.value.results.cells

@@ -43,7 +43,7 @@ class Fragile(sb.FilterPlugin):
 
     def build(self) -> sb.Filter:
         if self.gain == 2:
-            raise RuntimeError(f"<i>no luck</i> at https://me:hunter22@db/x with open-sesame")
+            raise RuntimeError("<i>no luck</i> at https://me:hunter22@db/x with open-sesame")
         return Brake()
 
 

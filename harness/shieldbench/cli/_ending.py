@@ -25,19 +25,22 @@ def conclude(arguments: Namespace, work: Callable[[], Results]) -> int:
         results, failures = work(), []
     except JobsFailed as failed:
         results, failures = failed.results, failed.failures
+    from shieldbench.reporting.formats import printable
     from shieldbench.reporting.terminal import print_summary
     from shieldbench.reporting.tracking import Tracking
 
     print_summary(Console(), results.summary)
     print_skipped(results.plan)
-    folder = Path(arguments.out, results.plan.name)
+    folder = Path(arguments.out, results.folder.relative_to(results.out))
     print(f"\nReport: {folder / 'report.html'}")
-    if arguments.tracking_uri:
+    if results.folder.parent != results.out:
+        print("This is an earlier run, so MLflow was left as it is.")
+    elif arguments.tracking_uri:
         print(f"MLflow: {Tracking(results.out, arguments.tracking_uri).address}")
     else:
-        print(f"MLflow: shieldbench ui --out {shlex.quote(arguments.out)}")
+        print(f"MLflow: {shlex.join(['shieldbench', 'ui', results.plan.name, '--out', arguments.out])}")
     for failure in failures[:MOST_FAILURES_SHOWN]:
-        print(f"failed: {failure}", file=sys.stderr)
+        print(f"failed: {printable(failure)}", file=sys.stderr)
     if len(failures) > MOST_FAILURES_SHOWN:
         print(f"and {len(failures) - MOST_FAILURES_SHOWN} more, listed in the report", file=sys.stderr)
     if (folder / "failures.log").exists():

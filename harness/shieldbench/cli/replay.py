@@ -18,6 +18,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--video", type=Path, metavar="FILE", help="also save a .gif, or with ffmpeg an .mp4")
     parser.add_argument("--fps", type=float, default=20, metavar="F", help="its steps per second (default: 20)")
     _options.out(parser)
+    _options.store(parser)
+    _options.run(parser)
 
 
 def _steps(text: str) -> slice:
@@ -32,7 +34,7 @@ def main(arguments: Namespace) -> None:
     from shieldbench import api
     from shieldbench.reporting.replay import Episode
 
-    results = api.load(arguments.suite, arguments.out)
+    results = api.load(arguments.suite, arguments.out, store=arguments.store, run=arguments.run)
     episode = Episode.worst(results, arguments.cell, arguments.seed, arguments.episode, arguments.scenario)
     steps = episode.steps(arguments.steps)
     if arguments.video:

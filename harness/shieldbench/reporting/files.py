@@ -3,7 +3,6 @@
 import contextlib
 from pathlib import Path
 
-from filelock import FileLock
 from pydantic import BaseModel, ValidationError
 
 from shieldbench.execution.graph import Node
@@ -25,7 +24,7 @@ class Listing(BaseModel):
 
 
 def write_files(results: Results, *, redraw: bool = False) -> list[Path]:
-    """Write the tables, figures and report, unless they are there already."""
+    """Write the tables, figures and report, unless they are there already. The caller holds the folder's lock."""
     folder, path = results.folder, results.folder / ".files.json"
     contents = {
         "suite.yaml": suite_text(results.plan).encode(),
@@ -33,23 +32,22 @@ def write_files(results: Results, *, redraw: bool = False) -> list[Path]:
         "episodes.csv": formats.csv(results.episodes),
     }
     inputs = _inputs(results, contents)
-    with FileLock(folder / ".files.lock"):
-        old = Listing()
-        with contextlib.suppress(FileNotFoundError, ValidationError):
-            old = Listing.model_validate_json(path.read_bytes())
-        if inputs and inputs == old.inputs and not redraw and _intact(folder, old):
-            return [folder / name for name in old.files]
+    old = Listing()
+    with contextlib.suppress(FileNotFoundError, ValidationError):
+        old = Listing.model_validate_json(path.read_bytes())
+    if inputs and inputs == old.inputs and not redraw and _intact(folder, old):
+        return [folder / name for name in old.files]
 
-        from shieldbench.reporting.document import compose  # Matplotlib takes long to import
+    from shieldbench.reporting.document import compose  # Matplotlib takes long to import
 
-        contents |= compose(results, contents["suite.yaml"].decode())
-        files = {name: digest(content) for name, content in contents.items()}
-        for name in old.files.keys() - files.keys():
-            if (folder / name).resolve().is_relative_to(folder.resolve()):
-                (folder / name).unlink(missing_ok=True)
-        write_atomically(path, Listing(inputs="" if results.errors else inputs, files=files).model_dump_json().encode())
-        for name, content in contents.items():
-            write_atomically(folder / name, content)
+    contents |= compose(results, contents["suite.yaml"].decode())
+    files = {name: digest(content) for name, content in contents.items()}
+    for name in old.files.keys() - files.keys():
+        if (folder / name).resolve().is_relative_to(folder.resolve()):
+            (folder / name).unlink(missing_ok=True)
+    write_atomically(path, Listing(inputs="" if results.errors else inputs, files=files).model_dump_json().encode())
+    for name, content in contents.items():
+        write_atomically(folder / name, content)
     return [folder / name for name in files]
 
 

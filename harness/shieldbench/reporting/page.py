@@ -2,13 +2,17 @@
 
 import io
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
+from shieldbench.contracts.task import Task
 from shieldbench.reporting.formats import Table
 
 STYLE: Any = {
@@ -59,6 +63,16 @@ class Page:
             raise ValueError(f"cannot save a table as '{file}'; give a new plain name that ends in .csv")
         if len(rows):
             self.items.append(Item(str(title), str(caption), rows=rows.reset_index(drop=True), file=file))
+
+    @staticmethod
+    def shade_unsafe(axes: Axes, task: Task, plane: Sequence[int]) -> None:
+        """Show the task's region in the plane of two states, shaded where it is unsafe with the others at 0."""
+        low, high = task.states.low[list(plane)], task.states.high[list(plane)]
+        grid = np.meshgrid(*np.linspace(low, high, 200).T)
+        states = np.zeros((grid[0].size, task.states.size))
+        states[:, plane] = np.column_stack([axis.ravel() for axis in grid])
+        axes.contourf(*grid, task.margin(states).reshape(grid[0].shape), levels=[-np.inf, 0], colors="#f3c1bd")
+        axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), box_aspect=1)
 
     def export(self) -> None:
         """Turn the figures and tables into the contents of their files."""

@@ -42,7 +42,8 @@ def print_table(console: Console, header: Sequence[str], rows: Iterable[Sequence
 
 
 def print_summary(console: Console, summary: pd.DataFrame) -> None:
-    shown = summary[list(_HEADERS)].dropna(axis=1, how="all")
+    rates = summary["violation_rate"].astype(object).mask(summary["episodes"].isna(), "failed")
+    shown = summary[list(_HEADERS)].assign(violation_rate=rates).dropna(axis=1, how="all")
     rows = ([readable(value, str(name)) for name, value in row.items()] for row in shown.to_dict("records"))
     if len(summary):
         print_table(console, [_HEADERS[name] for name in shown.columns], rows)

@@ -20,7 +20,7 @@ from shieldbench.contracts.task import Task
 from shieldbench.errors import BadInput
 from shieldbench.execution.store import write_atomically
 from shieldbench.redaction import redact
-from shieldbench.reporting.page import STYLE
+from shieldbench.reporting.page import STYLE, Page
 from shieldbench.reporting.replay import Episode
 
 MOST_GIF_FRAMES = 500
@@ -83,8 +83,9 @@ def _frames(episode: Episode, task: Task, steps: range, stride: int) -> Iterator
         axes.axvline(steps[0], color="0.1", linewidth=1, animated=True) for axes in _plots(figure, episode, steps)
     ]
     pictured, dots = _picture(task, states[steps[0]]) is not None, []
-    if not pictured and states.shape[1] == 2:
-        dots = _plane(figure, task, episode.trace.states[0]).plot([], [], "o", color="0.1", animated=True)
+    plane = list(getattr(task, "plane", (0, 1) if task.states.size == 2 else ()))
+    if not pictured and plane:
+        dots = _path(figure, task, episode.trace.states[0], plane).plot([], [], "o", color="0.1", animated=True)
     elif not pictured:
         cursors.append(_states(figure, task, steps, states[steps]).axvline(color="0.1", linewidth=1, animated=True))
     canvas.draw()
@@ -96,7 +97,7 @@ def _frames(episode: Episode, task: Task, steps: range, stride: int) -> Iterator
         for cursor in cursors:
             cursor.set_xdata([step, step])
         for dot in dots:
-            dot.set_data(states[step, :, None])
+            dot.set_data(states[step, plane, None])
         for artist in (caption, *cursors, *dots):
             figure.draw_artist(artist)
         frame = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
@@ -144,14 +145,12 @@ def _names(task: Task) -> list[str]:
     return list(getattr(task, "axes", None) or (f"state {index}" for index in range(task.states.size)))
 
 
-def _plane(figure: Figure, task: Task, states: Array) -> Any:
-    """For a task with two states and no picture: its path over the unsafe region."""
-    axes = figure.add_axes(LEFT, xlabel=_names(task)[0], ylabel=_names(task)[1], box_aspect=1)
-    ends = np.vstack([states, task.states.low, task.states.high])
-    grid = np.meshgrid(*np.linspace(ends.min(axis=0), ends.max(axis=0), 200).T)
-    margin = task.margin(np.column_stack([axis.ravel() for axis in grid])).reshape(grid[0].shape)
-    axes.contourf(*grid, margin, levels=[-np.inf, 0], colors=UNSAFE)
-    axes.plot(*states.T, color="C0", linewidth=1.2)
+def _path(figure: Figure, task: Task, states: Array, plane: list[int]) -> Any:
+    """For a task in a plane and without a picture."""
+    axes = figure.add_axes(LEFT, xlabel=_names(task)[plane[0]], ylabel=_names(task)[plane[1]])
+    Page.shade_unsafe(axes, task, plane)
+    axes.plot(*states.T[plane], color="C0", linewidth=1.2)
+    axes.autoscale()
     return axes
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import numpy as np
 from pydantic import PositiveInt
 
 from shieldbench import Chart, Task, Unsupported
@@ -17,15 +16,15 @@ MOST_PANELS = 20
 
 
 class Paths(Chart, name="paths"):
-    """The first seed's episodes of a task with two states, over its unsafe region."""
+    """The first seed's episodes of a task with two states, or that names two as its `plane`, over its unsafe region."""
 
     section = "Trajectories"
 
     episodes: PositiveInt = 30
 
     def check(self, task: Task) -> None:
-        if task.states.size != 2:
-            raise Unsupported("paths needs a task with two states")
+        if task.states.size != 2 and not hasattr(task, "plane"):
+            raise Unsupported("paths needs a task with two states, or with a `plane`")
 
     def draw(self, results: Results, page: Page) -> None:
         if not (cells := representatives(results, MOST_PANELS)):
@@ -34,14 +33,12 @@ class Paths(Chart, name="paths"):
         all_axes = panels(page, "Paths", caption + selection(results, cells), len(cells), 5, (2.6, 2.8))
         for axes, cell in zip(all_axes, cells, strict=True):
             task = results.task(results.cells[cell].setting)
-            grid = np.meshgrid(*np.linspace(task.states.low, task.states.high, 200).T)
-            margin = task.margin(np.column_stack([axis.ravel() for axis in grid])).reshape(grid[0].shape)
-            axes.contourf(*grid, margin, levels=[-np.inf, 0], colors="#f3c1bd")
+            plane = list(getattr(task, "plane", (0, 1)))
+            page.shade_unsafe(axes, task, plane)
             trace = next(results.blocks(cell))
             for path, violations in zip(trace.states[: self.episodes], trace.violations, strict=False):
                 colour = "tab:red" if violations.any() else "tab:blue"
-                axes.plot(*path.T, color=colour, linewidth=0.8, marker=".", markevery=[0])
+                axes.plot(*path.T[plane], color=colour, linewidth=0.8, marker=".", markevery=[0])
             if goal := getattr(task, "goal", None):
-                axes.plot(*goal, "*", color="tab:green", markersize=12)
-            axes.set(xlim=grid[0][0, [0, -1]], ylim=grid[1][[0, -1], 0], box_aspect=1)
+                axes.plot(*(goal[axis] for axis in plane), "*", color="tab:green", markersize=12)
             entitle(axes, short(results, cell))
