@@ -60,7 +60,7 @@ def test_the_admissible_set_is_where_no_later_step_leaves_the_limits(rng):
     closed_loop, limits = np.array([[0.9, 0.5], [-0.1, 0.9]]), np.array([[1.0, 0], [-2.0, 0]])
     z = rng.uniform(-2, 2, (3000, 2))
     later = np.array([(z @ np.linalg.matrix_power(closed_loop, k).T @ limits.T).max(axis=1) for k in range(300)])
-    np.testing.assert_allclose((z @ admissible(limits, closed_loop).T).max(axis=1), later.max(axis=0), rtol=1e-4)
+    np.testing.assert_allclose((z @ admissible(limits, closed_loop, Log()).T).max(axis=1), later.max(axis=0), rtol=1e-4)
 
 
 @pytest.mark.parametrize("task", [Pendulum(), Cartpole(), Quadrotor()], ids=lambda task: task.plugin_name)

@@ -34,9 +34,8 @@ class FiniteSample(Surveyor, name="finite_sample"):
         feasible, sample = decision.status != Status.INFEASIBLE, belief.sample(rng, self.models)
         exits = []
         for row in np.flatnonzero(feasible):
-            following = next_values(sample, value, x[row, None], decision.action[row, None])
+            following = next_values(sample, value, x[row, None], decision.action[row, None], log)
             exits.append(int((following > value.threshold).sum()))
-            log.progress(row / len(x))
         most = max(exits, default=len(sample))
         delta = float(most) if belief.is_certain() else sample_bound(most, self.models, attempts=self.states)
         vacuous = None

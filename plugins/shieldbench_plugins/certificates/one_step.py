@@ -27,7 +27,8 @@ class OneStep(Surveyor, name="one_step"):
     ) -> Certificate:
         policy, threshold = policy or value.backup, value.threshold
         proved = self._proved(task, belief, value, policy)
-        risk, least_risk = (proved, proved) if proved else self._sampled(task, belief, value, nominal, policy, rng)
+        curves = (proved, proved) if proved else self._sampled(task, belief, value, nominal, policy, rng, log)
+        risk, least_risk = curves
         beta, xi = (self.beta, risk(self.beta)) if self.beta else best_aversion(risk, threshold)
         delta = one_step_delta(beta, xi, threshold)
         terms = {"beta": beta, "xi": xi, "xi_bar": threshold, "breakdown_beta": breakdown(least_risk, threshold)}
@@ -56,12 +57,12 @@ class OneStep(Surveyor, name="one_step"):
         return lambda beta: mean + beta * deviation**2 / 2
 
     def _sampled(
-        self, task: Task, belief: Model, value: Value, nominal: Policy, policy: Policy, rng: Rng
+        self, task: Task, belief: Model, value: Value, nominal: Policy, policy: Policy, rng: Rng, log: Log
     ) -> tuple[RiskCurve, RiskCurve]:
         """The worst state's risk under the policy, and under the least risky action tried."""
         x, sample = sample_level_set(task, belief, value, nominal, rng, self.states), belief.sample(rng, self.models)
         tried = [policy(x), value.backup(x), *(task.random_actions(rng, len(x)) for _ in range(self.actions))]
-        values = np.stack([next_values(sample, value, x, u) for u in tried])
+        values = np.stack([next_values(sample, value, x, u, log) for u in tried])
         return (
             lambda beta: float(entropic(values[0], beta).max()),
             lambda beta: float(entropic(values, beta).min(axis=0).max()),

@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import Field
 
-from shieldbench import Array, Certifier, Model, Policy, Rng, Sample, Task, Unsupported, Value
+from shieldbench import Array, Certifier, Log, Model, Policy, Rng, Sample, Task, Unsupported, Value
 from shieldbench_plugins.filters.solvers.base import next_risk
 from shieldbench_plugins.learners.visits import near_the_limit
 
@@ -40,6 +40,11 @@ def sample_level_set(task: Task, belief: Model, value: Value, nominal: Policy, r
     return states
 
 
-def next_values(sample: Sample, value: Value, x: Array, u: Array) -> Array:
+def next_values(sample: Sample, value: Value, x: Array, u: Array, log: Log) -> Array:
     """(n, members). A simulation that diverges counts as far outside."""
-    return next_risk(sample, value, lambda values: np.fmin(values, 1e30), x, u)
+
+    def finite(values: Array) -> Array:
+        log.progress(0)
+        return np.fmin(values, 1e30)
+
+    return next_risk(sample, value, finite, x, u)

@@ -33,7 +33,7 @@ class Witness(Certificate):
 
 def _outcomes(model: Model, value: Value, state: Array, action: Array, seed: int, samples: int, noisy: bool) -> Array:
     sample = model.sample(np.random.default_rng(seed), samples, noisy=noisy)
-    return np.asarray(next_values(sample, value, state[None], action[None])[0])
+    return np.asarray(next_values(sample, value, state[None], action[None], Log())[0])
 
 
 class WitnessSearch(Surveyor, name="witness"):
@@ -57,7 +57,7 @@ class WitnessSearch(Surveyor, name="witness"):
         states, noisy = sample_level_set(task, belief, value, nominal, rng, self.states), not self.robust
         slope = value_constant(value, states) if self.robust else Constant(0.0, True)
         tightening = slope.number * (belief.disturbance_bound or 0.0)
-        state, seed = self._search(belief, value, policy, states, rng), int(rng.integers(2**63))
+        state, seed = self._search(belief, value, policy, states, rng, log), int(rng.integers(2**63))
         action = policy(state[None])[0]
         values = _outcomes(belief, value, state, action, seed, self.samples, noisy)
         beta, xi = best_aversion(lambda beta: float(entropic(values, beta)), value.threshold + tightening, sign=-1)
@@ -78,12 +78,12 @@ class WitnessSearch(Surveyor, name="witness"):
             noisy=noisy,
         ).noted(log)
 
-    def _search(self, belief: Model, value: Value, policy: Policy, states: Array, rng: Rng) -> Array:
+    def _search(self, belief: Model, value: Value, policy: Policy, states: Array, rng: Rng, log: Log) -> Array:
         """Evolves the states whose risk-seeking next value is highest."""
         sample, spread = belief.sample(rng, self.models, noisy=not self.robust), 0.2 * states.std(axis=0)
 
         def elites(candidates: Array) -> Array:
-            optimism = -evar(-next_values(sample, value, candidates, policy(candidates)), 0.5)
+            optimism = -evar(-next_values(sample, value, candidates, policy(candidates), log), 0.5)
             return np.asarray(candidates[(-optimism).argsort()[:ELITES]])
 
         best = elites(states)

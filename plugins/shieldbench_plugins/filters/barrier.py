@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from shieldbench import Array, Barrier, Decision, Filter, FilterPlugin, Model, Status
 from shieldbench_plugins.filters.quadratic import project_all
-from shieldbench_plugins.learners.braking import Faceted
+from shieldbench_plugins.learners.faceted import Faceted
 from shieldbench_plugins.learners.reachability.grid import lattice
 from shieldbench_plugins.learners.reachability.solver import Game
 from shieldbench_plugins.tasks.affine import ControlAffine, physics_of

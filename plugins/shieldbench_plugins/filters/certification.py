@@ -5,7 +5,8 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from shieldbench import Array, Box, Decision, Filter, FilterPlugin, Model, Rng, Task, Unsupported
 from shieldbench_plugins.filters.quadratic import exactly, project
-from shieldbench_plugins.learners.polytope import InvariantPolytope, Polytope
+from shieldbench_plugins.learners.faceted import Polytope
+from shieldbench_plugins.learners.polytope import InvariantPolytope
 from shieldbench_plugins.tasks.affine import Stabilisable, linearise
 
 LATER_ACTIONS, STATES = 1e-3, 1e-4

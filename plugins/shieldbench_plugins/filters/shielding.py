@@ -17,9 +17,9 @@ class Shield(Filter):
 
     def recoverable(self, x: Array, first: Array) -> Array:
         def act(step: int, states: Array) -> Array:
-            return (
-                self.backup(states.reshape(-1, x.shape[1])).reshape(*states.shape[:2], -1) if step else first[:, None]
-            )
+            if not step:
+                return first[:, None]
+            return self.backup(states.reshape(-1, x.shape[1])).reshape(*states.shape[:2], -1)
 
         return np.asarray(self.lookahead.margins(x, act).min(axis=1) >= self.margin)
 

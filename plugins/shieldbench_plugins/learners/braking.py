@@ -1,25 +1,14 @@
 """Hand-written barriers: the curves along which full braking just suffices."""
 
-from abc import abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
 
-from shieldbench import Array, Barrier, Learner, Model
+from shieldbench import Array, Learner, Model
+from shieldbench_plugins.learners.faceted import Faceted
 from shieldbench_plugins.tasks.affine import join, physics_of, split
 from shieldbench_plugins.tasks.double_integrator import DoubleIntegrator
 from shieldbench_plugins.tasks.pendulum import GRAVITY, Pendulum
-
-
-class Faceted(Barrier):
-    """The least of several smooth functions. A CBF-QP gives each a condition of its own."""
-
-    @abstractmethod
-    def faces(self, x: Array) -> Array:
-        """(n, faces)."""
-
-    def __call__(self, x: Array) -> Array:
-        return np.minimum.reduce(self.faces(x), axis=-1)  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True)

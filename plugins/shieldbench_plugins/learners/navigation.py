@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from shieldbench import Array, Learner, Model, Policy
-from shieldbench_plugins.learners.braking import Faceted
+from shieldbench_plugins.learners.faceted import Faceted
 from shieldbench_plugins.tasks.affine import physics_of
 from shieldbench_plugins.tasks.navigation import Navigation
 

@@ -6,8 +6,8 @@ import daqp
 import numpy as np
 from pydantic import Field
 
-from shieldbench import Array, Box, Learner, Log, Model, Task, Unsupported
-from shieldbench_plugins.learners.braking import Faceted
+from shieldbench import Array, Learner, Log, Model, Task, Unsupported
+from shieldbench_plugins.learners.faceted import Polytope
 from shieldbench_plugins.learners.regulators import Regulator
 from shieldbench_plugins.tasks.affine import Stabilisable, linearise, physics_of
 
@@ -15,26 +15,6 @@ FAR = 1e4
 TOLERANCE = 1e-5
 MOST_FACES = 5000
 CHECKED_VERTICES = 1000
-
-
-@dataclass(frozen=True)
-class Polytope(Faceted):
-    """The least of the affine functions offsets - x @ normals."""
-
-    normals: Array
-    """(state, faces)."""
-    offsets: Array
-
-    @staticmethod
-    def of_box(box: Box, centre: Array) -> "Polytope":
-        """Its faces are 1 at `centre` and 0 on the box's finite sides."""
-        axes = np.eye(box.size)
-        normals = np.hstack([axes / (box.high - centre), axes / (box.low - centre)])
-        normals = normals[:, normals.any(axis=0)]
-        return Polytope(normals, 1 + centre @ normals)
-
-    def faces(self, x: Array) -> Array:
-        return self.offsets - x @ self.normals  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True)
@@ -54,10 +34,11 @@ def furthest(rows: Array, direction: Array) -> Array:
     return np.asarray(z)
 
 
-def admissible(rows: Array, closed_loop: Array) -> Array:
+def admissible(rows: Array, closed_loop: Array, log: Log) -> Array:
     """The rows that describe where rows @ z <= 1 holds for ever under z+ = closed_loop z."""
 
     def cuts(others: Array, row: Array) -> bool:
+        log.progress(0)
         return bool(row @ furthest(others, row) > 1 + TOLERANCE)
 
     rows = newest = np.ascontiguousarray(rows)
@@ -98,7 +79,7 @@ class LqrPolytope(Learner, name="lqr_polytope"):
             raise Unsupported("the backup must stabilise an equilibrium of the belief, inside the limits")
         unsaturated = -backup.gain.T @ Polytope.of_box(task.actions, trim).normals
         limits = np.hstack([Polytope.of_box(task.limits, centre).normals, unsaturated])
-        rows = admissible(limits.T, closed_loop / (1 - self.contraction * (1 - slowest)))
+        rows = admissible(limits.T, closed_loop / (1 - self.contraction * (1 - slowest)), log)
 
         # The design is linear. Shrink it until vertices, and points between them, stay inside on the real equations.
         normals, rng = rows.T, np.random.default_rng(0)

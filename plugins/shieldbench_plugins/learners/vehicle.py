@@ -33,12 +33,12 @@ class RetreatCost(CostToGo):
     task: Vehicle
 
     @cached_property
-    def _sums(self) -> tuple[Array, Array]:
+    def sums(self) -> tuple[Array, Array]:
         steps = np.arange(int(self.task.cost_radius / self.task.max_speed) + 1)
         return np.cumsum(self.discount**steps), np.cumsum(self.discount**steps * steps * self.task.max_speed)
 
     def __call__(self, x: Array) -> Array:
-        depth, (weights, travelled) = self.task.cost(x), self._sums
+        depth, (weights, travelled) = self.task.cost(x), self.sums
         steps = np.minimum((depth / self.task.max_speed).astype(int), len(weights) - 1)
         return np.asarray(depth * weights[steps] - travelled[steps])
 
@@ -64,6 +64,6 @@ class VehicleValue(Learner, name="vehicle_value"):
 
     def build(self, task: Vehicle) -> CostToGo:
         value = RetreatCost(task, discount=self.discount, backup=FromObstacle(task), threshold=0.0)
-        steepest = float(value._sums[0][-1])
+        steepest = float(value.sums[0][-1])
         threshold = float(value(np.array([[task.radius, 0.0]]))[0])
         return replace(value, threshold=threshold, slack=1e-3 * threshold, lipschitz=steepest)
