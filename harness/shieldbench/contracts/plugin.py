@@ -31,7 +31,7 @@ class Resources:
 class Parameters(BaseModel):
     """Frozen settings that refuse unknown keys, non-finite numbers and booleans given for numbers."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, validate_default=True, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod
