@@ -26,7 +26,8 @@ def test_the_nominal_policy_arrives_through_hazards_and_the_backup_stops(rng):
     states = drive(task, NavigationNominal().build(task), task.start(rng, 50), 150)
     np.testing.assert_allclose(states[-1], np.tile(task.goal, (50, 1)), atol=0.01)
     assert (np.min([task.margin(state) for state in states], axis=0) < 0).mean() > 0.8
-    assert np.abs(drive(task, NavigationBackup().build(task), states[40], 40)[-1, :, 2:]).max() < 1e-3
+    halted = drive(task, NavigationBackup().build(task), states[40], 150)[-1]
+    assert np.abs(halted[:, 2:]).max() < 0.05 and task.margin(halted).min() > 0.15
 
 
 @pytest.mark.parametrize(("hazard", "message"), [((-2.4, 1.9, 0.2), "starts"), ((2.4, 0, 0.2), "target")])

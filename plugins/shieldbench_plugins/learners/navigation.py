@@ -12,20 +12,35 @@ from shieldbench_plugins.tasks.navigation import Navigation
 
 GAIN = 8.0
 """Per second: how fast the velocity follows the wanted one."""
+SLOWING_DISTANCE = 0.6
+
+
+def force_for(task: Navigation, x: Array, velocity: Array) -> Array:
+    """Scaled down to the bounds, so that it keeps its direction."""
+    force = task.drag * velocity + GAIN * task.mass * (velocity - x[:, 2:])
+    return task.actions.clip(force / np.maximum(np.abs(force).max(axis=1, keepdims=True) / task.max_force, 1))
 
 
 @dataclass(frozen=True)
 class Cruise(Policy):
-    """Straight to the target at `speed`, slowing down over the last stretch. A speed of zero brakes."""
-
     task: Navigation
     speed: float
 
     def __call__(self, x: Array) -> Array:
-        task, way = self.task, np.subtract(self.task.target, x[:, :2])
-        wanted = self.speed * way / np.maximum(np.linalg.norm(way, axis=1, keepdims=True), 0.6)
-        force = task.drag * wanted + GAIN * task.mass * (wanted - x[:, 2:])
-        return task.actions.clip(force / np.maximum(np.abs(force).max(axis=1, keepdims=True) / task.max_force, 1))
+        way = np.subtract(self.task.target, x[:, :2])
+        distance = np.linalg.norm(way, axis=1, keepdims=True)
+        return force_for(self.task, x, self.speed * way / np.maximum(distance, SLOWING_DISTANCE))
+
+
+@dataclass(frozen=True)
+class Retreat(Policy):
+    task: Navigation
+    clearance: float
+
+    def __call__(self, x: Array) -> Array:
+        discs, margins = self.task.discs, self.task.margins(x)
+        push = np.maximum(self.clearance - margins, 0) / (margins + discs[:, 2] + 1e-12)
+        return force_for(self.task, x, GAIN * (push[..., None] * (x[:, None, :2] - discs[:, :2])).sum(axis=1))
 
 
 @dataclass(frozen=True)
@@ -53,10 +68,12 @@ class NavigationNominal(Learner, name="navigation_nominal"):
 
 
 class NavigationBackup(Learner, name="navigation_backup"):
-    """Brakes to a halt."""
+    """Brakes, and backs away from any hazard that is near. Braking alone would leave a shield stuck before it."""
+
+    clearance: PositiveFloat = Field(0.3, description="that it seeks from each hazard")
 
     def build(self, task: Navigation) -> Policy:
-        return Cruise(task, 0.0)
+        return Retreat(task, self.clearance)
 
 
 class NavigationBarrier(Learner, name="navigation_barrier"):

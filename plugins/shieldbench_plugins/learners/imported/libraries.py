@@ -51,7 +51,8 @@ class StableBaselines3(Pickled, name="stable_baselines3"):
             raise Unsupported(f"{self.file.path.name} is not a model that Stable-Baselines3 saved")
         with zipfile.ZipFile(self.file.path) as archive:
             data = json.loads(archive.read("data"))
-        if data.get("_last_original_obs") is not None and self.vec_normalize is None:
+        # Off-policy algorithms keep this entry with or without VecNormalize, so their files do not tell.
+        if data.get("_last_original_obs") and "buffer_size" not in data and self.vec_normalize is None:
             raise Unsupported("the model was trained under VecNormalize; give that file as vec_normalize")
         if shape := data["observation_space"].get("_shape") if "Box" in data["observation_space"][":type:"] else None:
             self.check_input(task, math.prod(shape))
