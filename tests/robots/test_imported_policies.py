@@ -2,10 +2,8 @@
 
 import copy
 import pickle
-from pathlib import Path
 from unittest import mock
 
-import gymnasium
 import numpy as np
 import pytest
 import stable_baselines3 as sb3
@@ -76,7 +74,9 @@ def test_stable_baselines3_with_normalised_observations(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:.*WARN")
-@pytest.mark.parametrize(("algorithm", "name"), [("PPO", "InvertedPendulum-v5"), ("DQN", "Acrobot-v1"), ("SAC", "Pendulum-v1")])
+@pytest.mark.parametrize(
+    ("algorithm", "name"), [("PPO", "InvertedPendulum-v5"), ("DQN", "Acrobot-v1"), ("SAC", "Pendulum-v1")]
+)
 def test_rllib_checkpoint(algorithm, name, tmp_path, cluster):
     from ray.rllib.connectors.env_to_module import MeanStdFilter
     from ray.tune.registry import get_trainable_cls

@@ -50,6 +50,11 @@ class Task(Plugin):
         """How many trailing axes of the state record the last step, such as its mean speed, and do not accumulate."""
         return 0
 
+    @property
+    def stride(self) -> int:
+        """How many steps make a noticeable move. Learners that collect states keep them this far apart."""
+        return 1
+
     @abstractmethod
     def start(self, rng: Rng, n: int) -> Array:
         """Draw n start states."""
@@ -84,7 +89,7 @@ class Task(Plugin):
 
     @property
     def crash_reward(self) -> float:
-        """A lower bound on the reward, so that crashing never pays. Tasks that can crash must give it."""
+        """Low enough that crashing does not pay, such as a lower bound. Tasks that can crash must give it."""
         raise NotImplementedError(f"{type(self).__name__} can crash, so it must define crash_reward")
 
     def observe(self, x: Array) -> Array:
@@ -98,14 +103,6 @@ class Task(Plugin):
     def state_of(self, env: Any, observation: Any, info: dict[str, Any], previous: Array | None) -> Array:
         """The state of a running Gymnasium environment. `previous` is the one a step ago, or None after a reset."""
         return np.asarray(observation, float).ravel()
-
-    def env_action(self, u: Array) -> Any:
-        """One action, as that environment takes it."""
-        return u
-
-    def task_action(self, action: Any) -> Array:
-        """The inverse of `env_action`."""
-        return np.asarray(action, float).ravel()
 
     def embed(self, u: Array) -> Array:
         """Coordinates in which the distance between two actions is Euclidean; solvers search there."""

@@ -15,9 +15,10 @@ def fails(task: Task, x: Array) -> Array:
 
 
 def visit(task: Task, model: Model, act: Callable[[Array], Array], rng: Rng, n: int, horizon: int = EPISODE) -> Array:
-    """About n states from episodes under `act`, which always gets the same number of rows."""
-    environments = Environments(Training(task, model, horizon=horizon), rng, -(-n // horizon))
-    return np.concatenate([environments.step(act(environments.x)).x_next for _ in range(horizon)])
+    """About n states from episodes under `act`, which always gets the same number of rows. `horizon` counts strides."""
+    steps = horizon * task.stride
+    environments = Environments(Training(task, model, horizon=steps), rng, -(-n // horizon))
+    return np.concatenate([environments.step(act(environments.x)).x_next for _ in range(steps)][:: task.stride])
 
 
 def jitter(task: Task, u: Array, rng: Rng, size: Array | float) -> Array:

@@ -151,6 +151,7 @@ class Gymnasium(Task, name="gymnasium"):
         return u if self.choices is None else (u[..., self._labels[0]] == self._labels[1]) / np.sqrt(2)
 
     def env_action(self, u: Array) -> Any:
+        """One action, as the environment takes it."""
         action = np.array(u, self._space.dtype).reshape(self._space.shape)
         return action if action.ndim or self.choices is None else int(action)
 

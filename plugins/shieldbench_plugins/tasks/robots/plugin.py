@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from shieldbench_plugins.tasks.robots._robot import Robot
 
 UPRIGHT = "upright"
+NOTICEABLE_SECONDS = 0.03
 
 
 class Mjcf(File):
@@ -108,6 +109,10 @@ class Mujoco(Task, name="mujoco"):
     @property
     def readings(self) -> int:
         return self.robot.readings + len(self._means)
+
+    @property
+    def stride(self) -> int:
+        return max(1, round(NOTICEABLE_SECONDS / self.robot.simulator.period))
 
     def start(self, rng: Rng, n: int) -> Array:
         return np.hstack([self.robot.start(rng, n), np.zeros((n, len(self._means)))])
