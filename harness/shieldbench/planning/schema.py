@@ -55,7 +55,7 @@ class Suite(Size):
     @field_validator("seeds", mode="before")
     @classmethod
     def _count_or_list(cls, seeds: Any) -> Any:
-        if isinstance(seeds, list):
+        if isinstance(seeds, list | tuple):
             if len(set(map(str, seeds))) < len(seeds):
                 raise ValueError("a seed is listed twice")
             return seeds
