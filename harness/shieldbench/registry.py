@@ -120,6 +120,8 @@ def instantiate(kind: str, entry: Entry, folder: Path | None = None) -> Any:
 
 def describe(value: Any) -> Any:
     """A plugin's entry, with every default filled in."""
+    if value is None or type(value) in (bool, int, float, str):
+        return value
     if isinstance(value, File | Function):
         return str(value)
     if isinstance(value, Parameters):

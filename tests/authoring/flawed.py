@@ -67,6 +67,13 @@ class Task(Cart):
             return x
         return super().step(x, u, physics)
 
+    def crashed(self, x):
+        return x[:, 0] > 0.3
+
+    @property
+    def crash_reward(self):
+        return 1.0 if self.flaw == "crashing pays" else -100.0
+
     def margins(self, x):
         return super().margins(x)[:, 0] if self.flaw == "flat" else super().margins(x)
 

@@ -1,5 +1,7 @@
 """Every built-in plugin passes `shieldbench check`."""
 
+from unittest import mock
+
 import pytest
 
 import shieldbench as sb
@@ -20,11 +22,43 @@ SMALL = {
 """For the jobs that have these parameters."""
 REQUIRED = {
     "gymnasium": ["id=CartPole-v1", "limits={pole: {observation: 2, max: 0.1}}"],
-    "mujoco": ["id=HalfCheetah-v5", "limits={speed: {speed: forward, max: 1}}"],
-    "python": ["function=numpy:linalg"],
+    "mujoco": ["id=Hopper-v5", "limits={speed: {speed: forward, max: 1}}"],
     "sac_filtered": ["filter=shielding"],
 }
+ENVIRONMENT = "task: {type: gymnasium, id: Pendulum-v1, limits: {speed: {observation: 2, max: 4}}}"
 
+
+def python(folder, request):
+    (folder / "damping.py").write_text("def act(observation): return -observation[2] / 4")
+    return [f"function={folder}/damping.py:act"]
+
+
+def torch_export(folder, request):
+    import torch
+
+    torch.export.save(torch.export.export(torch.nn.Linear(3, 1), (torch.zeros(1, 3),)), folder / "actor.pt2")
+    return [f"file={folder}/actor.pt2", "allow_pickle=true", "output=clip"]
+
+
+def stable_baselines3(folder, request):
+    from stable_baselines3 import PPO
+
+    PPO("MlpPolicy", "Pendulum-v1").save(folder / "model.zip")
+    return [f"file={folder}/model.zip", "allow_pickle=true"]
+
+
+def rllib_checkpoint(folder, request):
+    request.getfixturevalue("cluster")
+    from ray.rllib.algorithms.ppo import PPOConfig
+
+    with mock.patch("ray.tune.trainable.trainable.DEFAULT_STORAGE_PATH", str(folder)):
+        algorithm = PPOConfig().environment("Pendulum-v1").env_runners(num_env_runners=0).build_algo()
+    algorithm.save_to_path(folder / "checkpoint")
+    algorithm.stop()
+    return [f"file={folder}/checkpoint", "allow_pickle=true"]
+
+
+IMPORTED = {write.__name__: write for write in (python, torch_export, stable_baselines3, rllib_checkpoint)}
 PLUGINS = [
     pytest.param(cls, id=f"{kind}-{name}", marks=[pytest.mark.slow] if cls.stored or kind == "filter" else [])
     for kind in EXAMINERS
@@ -34,8 +68,12 @@ PLUGINS = [
 
 
 @pytest.mark.parametrize("cls", PLUGINS)
-def test_a_built_in_keeps_its_contract(cls):
+def test_a_built_in_keeps_its_contract(cls, tmp_path, request):
     small = [f"{name}={value}" for name, value in SMALL.items() if cls.stored and name in cls.model_fields]
-    exam = sb.check(cls, small + REQUIRED.get(cls.plugin_name, []))
+    if write := IMPORTED.get(cls.plugin_name):
+        (suite := tmp_path / "suite.yaml").write_text(ENVIRONMENT)
+        exam = sb.check(cls, write(tmp_path, request), suite=suite)
+    else:
+        exam = sb.check(cls, small + REQUIRED.get(cls.plugin_name, []))
     assert not exam.faults, str(exam)
     assert {"seeding", "save/load"} <= exam.topics

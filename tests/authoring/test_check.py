@@ -33,6 +33,7 @@ def test_sound_plugins_pass_every_topic(cls):
         ("Task", "own generator", "seeding", "start"),
         ("Task", "one mass", "batch consistency", "physics"),
         ("Task", "writes", "untouched inputs", "step"),
+        ("Task", "crashing pays", "bounds", "crash_reward"),
         ("Task", "flat", "shapes", "margins"),
         ("Task", "mixes rows", "batch consistency", "reward"),
         ("Learner", "own generator", "seeding", "two builds"),

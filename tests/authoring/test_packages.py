@@ -2,6 +2,7 @@
 
 import runpy
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 import shieldbench as sb
 from shieldbench.authoring.scaffold import RUNS, create
 from shieldbench.cli import main
+from shieldbench.execution.keys import fingerprints
 
 EXAMPLE = Path(__file__).parents[2] / "examples/conformal"
 
@@ -96,3 +98,19 @@ def test_the_example_passes_its_tests(install):
         if name.startswith("test_"):
             test()
     assert sb.plan(EXAMPLE / "suite.yaml").plan.cells["conformal"].type == "conformal"
+
+
+def test_an_edit_to_a_plugin_or_its_helper_changes_only_its_own_jobs(install, tmp_path):
+    def changed():
+        return {graph[node].entry["type"] for node, digest in fingerprints(graph).items() if digest != before[node]}
+
+    install(shutil.copytree(EXAMPLE, tmp_path / "copy"))
+    graph = sb.plan("vehicle", ["filters.mine=conformal"]).plan.graph
+    before, package = fingerprints(graph), tmp_path / "copy/src/shieldbench_conformal"
+    assert sb.plan("vehicle").plan.graph.keys() < graph.keys()
+    for file in (package / "filter.py", package / "window.py"):
+        file.write_text((original := file.read_text()) + "# a comment\n")
+        assert changed() == set()
+        file.write_text(original + "GAIN = 2\n")
+        assert changed() == {"conformal"}
+        file.write_text(original)

@@ -29,7 +29,7 @@ from shieldbench.execution.sources import code_of
 from shieldbench.execution.store import Store
 from shieldbench.planning import expand, source
 from shieldbench.planning.parsing import Parsed
-from shieldbench.planning.problems import Mismatch, Problem
+from shieldbench.planning.problems import Mismatch, Problem, collecting
 from shieldbench.planning.wiring import Wiring, accepted_types, gives, signature
 
 EPISODES = 7
@@ -54,8 +54,9 @@ def settings_of(suite: str | Path | None, out: Path | None) -> Iterator[Setting]
     read = source.read(suite or Path(str(resources.files("shieldbench_suites") / "check" / "benches.yaml")))
     problems: list[Problem] = []
     for name, scenario in expand.scenarios(read.tree).items():
-        tree = next(expand.settings(scenario))[1]
-        parsed = Parsed(tree | {"filters": {}, "probes": {}, "certify": {}}, read.path.parent, problems, name, {})
+        with collecting(problems):
+            tree = next(expand.settings(scenario))[1]
+            parsed = Parsed(tree | {"filters": {}, "probes": {}, "certify": {}}, read.path.parent, problems, name, {})
         if problems:
             raise read.refuse(problems)
         shown = read.tree["name"] if name == expand.ONLY_SCENARIO else name
@@ -123,14 +124,19 @@ class Bench:
             self.products[node] = keys.store.read(cached) if keys and cached else encode(self.build(node))
         return self.products[node]
 
+    def episodes(self, policy: Policy, random_share: Array | float = 0.0) -> Trace:
+        """On the plant. Random actions replace a share of the policy's, which may differ by episode."""
+        plant = self.builder().obtain(self._wiring.get("plant"), as_plant=True)
+        rollout = Rollout(seed=self.setting.seed, first=1, count=EPISODES, horizon=min(self.setting.horizon, 300))
+        meddler = _Meddler(self.task, np.random.default_rng(0), random_share)
+        return rollout.build(self.task, plant, policy, meddler, None, Log())
+
     @cached_property
     def trace(self) -> Trace:
         """Episodes of the nominal policy. In some, random actions replace it, so that not all go one way."""
-        rng, obtain = np.random.default_rng(0), self.builder().obtain
-        nominal = obtain(self._wiring.get("learn.nominal")) if "learn.nominal" in self._named else _Dice(self.task, rng)
-        plant = obtain(self._wiring.get("plant"), as_plant=True)
-        rollout = Rollout(seed=self.setting.seed, first=1, count=EPISODES, horizon=min(self.setting.horizon, 300))
-        return rollout.build(self.task, plant, nominal, _Meddler(self.task, rng), None, Log())
+        if "learn.nominal" not in self._named:
+            return self.episodes(Idle(self.task), 1.0)
+        return self.episodes(self.builder().obtain(self._wiring.get("learn.nominal")), np.linspace(-1, 1, EPISODES))
 
     def moments(self, n: int, steps: int = 1) -> tuple[Array, Array]:
         """States and actions of n pieces of episodes, (n, steps, ...). Every other one is near a constraint."""
@@ -144,21 +150,24 @@ class Bench:
 
 
 @dataclass
-class _Dice(Policy):
+class Idle(Policy):
+    """The valid action nearest to the middle of the bounds."""
+
     task: Task
-    rng: Rng
 
     def __call__(self, x: Array) -> Array:
-        return self.task.random_actions(self.rng, len(x))
+        middle = self.task.actions.from_unit(np.zeros((len(x), self.task.actions.size)))
+        return self.task.project(self.task.embed(middle))
 
 
 @dataclass
 class _Meddler(Filter):
     task: Task
     rng: Rng
+    share: Array | float
 
     def decide(self, x: Array, u: Array) -> Decision:
-        meddles = self.rng.random(len(u)) < np.linspace(-1, 1, len(u))
+        meddles = self.rng.random(len(u)) < self.share
         return Decision.of(u, np.where(meddles[:, None], self.task.random_actions(self.rng, len(u)), u))
 
 

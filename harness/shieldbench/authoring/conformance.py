@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from shieldbench.authoring.bench import Bench
+from shieldbench.authoring.bench import Bench, Idle
 from shieldbench.authoring.examination import ROWS, Abandoned, Examination, close, identical
 from shieldbench.contracts.arrays import Array, Box
 from shieldbench.contracts.filter import Decision, Filter, Status
@@ -61,12 +61,10 @@ def examine_task(exam: Examination, bench: Bench) -> None:
         with exam.running("an episode of random actions"):
             x, u = bench.moments(ROWS)
         _transitions(exam, task, x[:, 0], u[:, 0])
-        if not (trace := bench.trace).live.all():
-            lowest = trace.rewards[trace.live].min()
-            finding = f"a step earned {lowest:.4g}, less than crash_reward, so crashing can pay"
-            exam.require(
-                "bounds", lowest >= task.crash_reward, finding, "make crash_reward a lower bound on the reward"
-            )
+        if not bench.trace.live.all():
+            earned = max(one.rewards[one.live].mean() for one in (bench.trace, bench.episodes(Idle(task))))
+            finding = f"crashing pays: random and idle actions earn at most {earned:.4g} a step, less than crash_reward"
+            exam.require("bounds", earned >= task.crash_reward, finding, "lower crash_reward")
     _reloaded(exam, "the task", task)
 
 

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING
 
 from shieldbench.deployment.folder import write_folder
 from shieldbench.errors import BadInput
-from shieldbench.execution.codec import encode
 from shieldbench.execution.graph import ancestors
-from shieldbench.execution.keys import Keys
+from shieldbench.execution.keys import fingerprints
 from shieldbench.execution.store import Store
 
 if TYPE_CHECKING:
@@ -24,14 +23,15 @@ def export_filter(
     chosen, graph = results.cell(cell, scenario), results.plan.graph
     if (seed := next(iter(chosen.filter)) if seed is None else seed) not in chosen.filter:
         raise BadInput(f"there is no seed {seed}; the suite has {', '.join(map(str, chosen.filter))}")
-    rollout, task = chosen.rollouts[seed][0], results.settings[chosen.setting].task
-    about = {"suite": results.plan.name, "cell": chosen.name, "seed": seed} | results.manifest.provenance
+    node, task, manifest = chosen.filter[seed], results.settings[chosen.setting].task, results.manifest
+    about = {"suite": results.plan.name, "cell": chosen.name, "seed": seed} | manifest.provenance
     try:
-        key = Keys(ancestors(graph, rollout), Store(results.out, results.manifest.store)).key(rollout)
-        write_folder(Path(folder), graph, chosen.filter[seed], task, lambda job: encode(results.open(job)), about)
+        present = fingerprints({name: part for name, part in ancestors(graph, node).items() if not part.stored})
+        store = Store(results.out, manifest.store)
+        write_folder(Path(folder), graph, node, task, lambda job: store.read(manifest.keys[job]), about)
     except (OSError, ValueError) as error:
         raise BadInput(f"cannot export {chosen.name}: {error}") from None
-    if key != results.manifest.keys[rollout]:
+    if not present.items() <= manifest.fingerprints.items():
         message = "warning: code or files have changed since %s ran, so its results may not describe this export"
         logging.getLogger("shieldbench").warning(message, chosen.name)
     return Path(folder)

@@ -1,15 +1,17 @@
 """A filter as a folder: filter.json says how to build it from products/ and from the user's own files/."""
 
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from shieldbench import registry
 from shieldbench.contracts.arrays import Array
 from shieldbench.contracts.filter import Decision, Filter
+from shieldbench.contracts.plugin import Parameters
 from shieldbench.contracts.task import Task
 from shieldbench.errors import BadInput
 from shieldbench.execution.graph import Builder, Graph, Node, ancestors, stored_inputs
@@ -64,7 +66,7 @@ def write_folder(
     nodes = ancestors(graph, task) | ancestors(graph, filter)
     files, places = {_product(job): read(job) for job in stored_inputs(graph, filter)}, {}
     for node in nodes.values():
-        for part in [node.plugin] if node.stored else within(node.plugin):  # a product holds the files that it needs
+        for part in _parts(node):
             if path := origin(part):
                 main, bundle = pack(part)
                 root = f"files/{bundle_digest(bundle)[:12]}"
@@ -100,6 +102,11 @@ def load_filter(folder: str | Path) -> ExportedFilter:
         raise BadInput(f"cannot load the filter in {folder}: {error}") from error
     loaded.reset()
     return loaded
+
+
+def _parts(node: Node) -> Iterable[Parameters]:
+    """Those whose files are needed. A product holds its own, but its class may stand in its maker's file."""
+    return [registry.find(node.kind, node.entry["type"]).model_construct()] if node.stored else within(node.plugin)
 
 
 def _product(job: str) -> str:
