@@ -24,7 +24,7 @@ def test_the_ui_answers_which_filter_is_best(study, original, serving, page, tmp
     with serving("shieldbench", "ui", "--out", study.out) as root:
         page.goto(root)
         assert sorted(listed(len(summary))) == sorted(summary["cell"])
-        assert page.get_by_role("columnheader", name="reward_per_step").is_visible()
+        assert page.get_by_role("columnheader", name="reward_per_step").first.is_visible()
         page.screenshot(path=tmp_path / "table.png")
 
         page.locator(".ag-header .ag-header-select-all input:visible").check()
