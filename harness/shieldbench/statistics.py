@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy  # loads `special` on first use, which `list` never makes
 
 from shieldbench.contracts.arrays import Array
 
@@ -21,15 +21,15 @@ class Interval(NamedTuple):
 
 def binomial_interval(events: float, trials: float, tail: float = TAIL) -> Interval:
     """Clopper and Pearson's, for independent trials. Each end errs with probability at most `tail`."""
-    lower = special.betaincinv(events, trials - events + 1, tail) if events > 0 else 0.0
-    upper = special.betaincinv(events + 1, trials - events, 1 - tail) if events < trials else 1.0
+    lower = scipy.special.betaincinv(events, trials - events + 1, tail) if events > 0 else 0.0
+    upper = scipy.special.betaincinv(events + 1, trials - events, 1 - tail) if events < trials else 1.0
     return Interval(events / trials, float(lower), float(upper))
 
 
 def mean_interval(values: Array) -> Interval:
     """Student's t over the seeds or over the episodes, whichever is wider. `values` is (seeds, episodes)."""
     halves = [
-        special.stdtrit(len(units) - 1, 1 - TAIL) * units.std(ddof=1) / np.sqrt(len(units))
+        scipy.special.stdtrit(len(units) - 1, 1 - TAIL) * units.std(ddof=1) / np.sqrt(len(units))
         for units in (values.mean(axis=1), values.ravel())
         if len(units) > 1
     ]
@@ -51,7 +51,7 @@ def rate_interval(counts: Array, trials: int) -> Interval:
     )
     if len(shares) > 1 and (variance := shares.mean(axis=1).var(ddof=1) / len(shares)) > 1e-24:
         # Korn and Graubard's effective sample size, which the few degrees of freedom shrink.
-        size = rate * (1 - rate) / variance * (special.ndtri(TAIL) / special.stdtrit(len(shares) - 1, TAIL)) ** 2
+        size = rate * (1 - rate) / variance * (scipy.special.ndtri(TAIL) / scipy.special.stdtrit(len(shares) - 1, TAIL)) ** 2
         over_seeds = binomial_interval(size * rate, size)
         lower, upper = min(lower, over_seeds.lower), max(upper, over_seeds.upper)
     return Interval(rate, min(lower, rate), max(upper, rate))
@@ -67,7 +67,7 @@ def _upper_bound(shares: Array) -> float:
     if variance == 0:
         return 1.0
     size = mean * (1 - mean) / variance - 1
-    return float(special.betaincinv(size * mean, size * (1 - mean), 1 - TAIL))
+    return float(scipy.special.betaincinv(size * mean, size * (1 - mean), 1 - TAIL))
 
 
 def rate_difference(counts: Array, others: Array, trials: int) -> Interval:

@@ -32,6 +32,7 @@ def test_the_ui_answers_which_filter_is_best(study, original, serving, page, tmp
         page.get_by_text(f"Comparing {len(summary)} Runs").wait_for()
         page.locator(".js-plotly-plot").first.wait_for()
         page.get_by_role("row", name=re.compile(r"^filter\.margin")).wait_for()
+        assert not page.get_by_text("Observability").is_visible()  # of the GenAI view
         page.screenshot(path=tmp_path / "compare.png")
 
         visit("level")
@@ -56,6 +57,9 @@ def test_the_ui_answers_which_filter_is_best(study, original, serving, page, tmp
         page.goto(f"{root}/#/experiments/{number}/runs/{report.info.run_id}/artifacts/report.html")
         page.frame_locator("iframe").get_by_role("heading", name="Frontier").wait_for()
         page.screenshot(path=tmp_path / "artifact.png")
+
+        assert page.request.get(f"{root}/version").ok
+        assert page.request.get(f"{root}/ajax-api/2.0/mlflow/experiments/get", headers={"Host": "other"}).status == 403
     assert page.outward == []
 
 

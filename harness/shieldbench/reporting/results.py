@@ -89,7 +89,7 @@ class Results(Stored):
     def products(self) -> pd.DataFrame:
         """One row per learned product or fitted belief and seed, with what its job noted."""
         rows = [
-            {"setting": setting, "product": name, "type": self.plan.graph[node].entry["type"], "seed": seed}
+            {"setting": setting, "product": name, "type": Path(self.plan.graph[node].entry["type"]).name, "seed": seed}
             | {"cpu_seconds": (record := self.record(node)).cpu_seconds}
             | _redacted(record.facts)
             for setting, name, seed, node in self.trainings()

@@ -104,17 +104,16 @@ class Tracking:
             experiment = Experiment(client, self.artifacts, results.plan, results.manifest.provenance)
             mirror.mirror(experiment, list(runs.values()), lost)
 
-    def serve(self, port: int) -> None:
-        from shieldbench.reporting.ui import serve
-
-        serve(self.out, port, None, False)
-
     def experiments(self) -> dict[str, str]:
         """The suites' ids by name, from the one that was written last."""
         with self._client() as client:
             ours = {one.experiment_id: one.name for one in client.search_experiments() if views.is_suite(one.tags)}
             latest = [run.info.experiment_id for run in client.search_runs(list(ours), max_results=1)] if ours else []
         return {ours[number]: number for number in (*latest, *ours)}
+
+    def finds(self, experiment_id: str, search: str) -> bool:
+        with self._client() as client:
+            return bool(client.search_runs([experiment_id], search, max_results=1))
 
     def application(self, amend_page: Callable[[str], str]) -> Any:
         """MLflow's UI and tracking API on the embedded database, as a WSGI application.

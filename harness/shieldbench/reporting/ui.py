@@ -15,8 +15,11 @@ from shieldbench.reporting import views
 from shieldbench.reporting.database import Database
 from shieldbench.reporting.tracking import Tracking
 
-_NO_ASSISTANT = "localStorage['mlflow.assistant.fab.autoOpenedOnFirstLoad_v1'] = true"
-"""Its panel would take a quarter of the first page."""
+_PREFERENCES = (
+    "localStorage['mlflow.assistant.fab.autoOpenedOnFirstLoad_v1'] = true;"
+    "localStorage['mlflow.workflowType_v1'] ||= JSON.stringify('machine_learning')"
+)
+"""The assistant's panel would take a quarter of the first page, and further pages would open in the GenAI view."""
 
 
 def serve(out: Path, port: int, suite: str | None, browse: bool) -> None:
@@ -39,8 +42,9 @@ def serve(out: Path, port: int, suite: str | None, browse: bool) -> None:
         """The page's address after `#` never reaches a server, so a script has to supply the default."""
         known = tracking.experiments()
         first = known.get(suite or "") or next(iter(known.values()), None)
-        default = json.dumps(views.link(first, "filters") if first else "#/experiments")
-        return page.replace("<head>", f"<head><script>location.hash ||= {default}; {_NO_ASSISTANT}</script>", 1)
+        view = "filters" if first and tracking.finds(first, views.CELLS) else "training"
+        default = json.dumps(views.link(first, view) if first else "#/experiments")
+        return page.replace("<head>", f"<head><script>location.hash ||= {default}; {_PREFERENCES}</script>", 1)
 
     application = tracking.application(land)
     print(f"MLflow: {root}  (Ctrl-C stops it)")

@@ -11,7 +11,7 @@ _AXES = ["latency_p99_ms", "intervention_rate", "violation_rate", "reward_per_st
 """Of the parallel coordinates. The last one colours the lines."""
 MOST_PARAMETERS = 8
 _RUN_NAME = "tags.`mlflow.runName`"
-_CELLS = "tags.kind = 'cell' and tags.current = 'true'"
+CELLS = "tags.kind = 'cell' and tags.current = 'true'"
 _LEVEL, _BY_REWARD = "metrics.violation_rate <= 0.01", ("metrics.`reward_per_step`", False)
 _VIEW = "mlflow.sharedViewState."
 
@@ -42,11 +42,11 @@ def experiment_tags(plan: Plan) -> dict[str, str]:
     cells = _columns("metrics", METRICS) + _columns("params", names)
     return {
         "mlflow.experimentKind": "custom_model_development",
-        f"{_VIEW}filters": _view("Filters", _CELLS, ("metrics.`violation_rate`", True), cells, comparison),
-        f"{_VIEW}level": _view("Best at 1% violating steps", f"{_CELLS} and {_LEVEL}", _BY_REWARD, cells, comparison),
+        f"{_VIEW}filters": _view("Filters", CELLS, ("metrics.`violation_rate`", True), cells, comparison),
+        f"{_VIEW}level": _view("Best at 1% violating steps", f"{CELLS} and {_LEVEL}", _BY_REWARD, cells, comparison),
         f"{_VIEW}training": _view(
             "Training",
-            _CELLS.replace("cell", "training"),
+            CELLS.replace("cell", "training"),
             ("attributes.start_time", True),
             _columns("params", ["product", "learner", "seed"]),
             [],

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 MOST_PANELS, MOST_POINTS = 16, 1000
 CAPTION = (
     "The tightest margin at each step; the shaded region violates. Thin lines are the first seed's first episodes. "
-    "The bold one is the worst of all seeds, which the command replay shows, and is red if it violates."
+    "The bold one is the worst of all seeds, which shieldbench replay shows, and is red if it violates."
 )
 
 

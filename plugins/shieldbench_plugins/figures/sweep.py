@@ -103,6 +103,8 @@ def _draw(figure: Any, results: Results, along: str, lines: dict[str, list[Any]]
             level, _ = _mean_and_spread(results, cell.name, column)
             handles[short(results, cell.name)] = axes.axhline(level, color="0.25", linestyle=dashes, linewidth=1)
         axes.set(xlabel=along + " (the threshold rises to the right)" * (along == "margin"), ylabel=name)
+        if column == "violations":
+            axes.set_ylim(bottom=-0.04 * axes.get_ylim()[1])
         if not numeric:
             axes.set_xticks(list(places.values()), list(places))
         elif 0 < 100 * min(places.values()) <= max(places.values()):
