@@ -17,7 +17,7 @@ from shieldbench.planning.plan import Plan
 if TYPE_CHECKING:
     from shieldbench.reporting.results import Results
 
-MOST_FAILURES_SHOWN = 10
+MOST_SHOWN = 10
 
 
 def conclude(arguments: Namespace, work: Callable[[], Results]) -> int:
@@ -30,7 +30,7 @@ def conclude(arguments: Namespace, work: Callable[[], Results]) -> int:
     from shieldbench.reporting.tracking import Tracking
 
     print_summary(Console(), results.summary)
-    print_skipped(results.plan)
+    print_skipped(results.plan, MOST_SHOWN)
     folder = Path(arguments.out, results.folder.relative_to(results.out))
     print(f"\nReport: {folder / 'report.html'}")
     if results.folder.parent != results.out:
@@ -39,15 +39,17 @@ def conclude(arguments: Namespace, work: Callable[[], Results]) -> int:
         print(f"MLflow: {Tracking(results.out, arguments.tracking_uri).address}")
     else:
         print(f"MLflow: {shlex.join(['shieldbench', 'ui', results.plan.name, '--out', arguments.out])}")
-    for failure in failures[:MOST_FAILURES_SHOWN]:
+    for failure in failures[:MOST_SHOWN]:
         print(f"failed: {printable(failure)}", file=sys.stderr)
-    if len(failures) > MOST_FAILURES_SHOWN:
-        print(f"and {len(failures) - MOST_FAILURES_SHOWN} more, listed in the report", file=sys.stderr)
+    if len(failures) > MOST_SHOWN:
+        print(f"and {len(failures) - MOST_SHOWN} more, listed in the report", file=sys.stderr)
     if (folder / "failures.log").exists():
         print(f"Tracebacks: {folder / 'failures.log'}", file=sys.stderr)
     return 1 if failures else 0
 
 
-def print_skipped(plan: Plan) -> None:
-    for skipped in plan.skipped:
+def print_skipped(plan: Plan, most: int | None = None) -> None:
+    for skipped in (shown := plan.skipped[:most]):
         print(f"refused  {skipped.setting}/{skipped.label}: {skipped.reason}")
+    if more := len(plan.skipped) - len(shown):
+        print(f"and {more} more, listed in the report")

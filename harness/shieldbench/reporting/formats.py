@@ -1,5 +1,6 @@
 """Tables as CSV, LaTeX and Markdown. Whatever a name holds, it stays text."""
 
+import io
 import math
 import re
 from dataclasses import dataclass
@@ -106,7 +107,9 @@ def _latex_number(text: str) -> str:
 
 def csv(table: pd.DataFrame) -> bytes:
     texts = {str(name): column.map(_inert) for name, column in table.items() if column.dtype.kind not in "fiub"}
-    return table.assign(**texts).rename(columns=_inert).to_csv(index=False).encode()
+    file = io.BytesIO()  # a text buffer would take several times the memory
+    table.assign(**texts).rename(columns=_inert).to_csv(file, index=False, lineterminator="\n")
+    return file.getvalue()
 
 
 def _inert(value: Any) -> Any:

@@ -20,9 +20,9 @@ def look(index: int) -> dict[str, Any]:
 
 
 def looks(results: Results) -> dict[str, dict[str, Any]]:
-    """A colour and a marker for each label, the same in all charts of a scenario."""
-    cells = (cell for cell in results.plan.cells.values() if cell.setting in results.settings)
-    return {label: look(index) for index, label in enumerate(dict.fromkeys(cell.label for cell in cells))}
+    """A colour and a marker for each label, the same in all charts of a suite."""
+    labels = dict.fromkeys(cell.label for cell in results.plan.cells.values())
+    return {label: look(index) for index, label in enumerate(labels)}
 
 
 def rows_of(results: Results, setting: str) -> pd.DataFrame:

@@ -120,7 +120,7 @@ def _figure(results: Results, page: Page, settings: dict[str, pd.DataFrame]) -> 
     figure = page.figure(
         "Safety against reward",
         "One mark per cell, with the 95% interval of its reward. The grey line is the Pareto front, and its cells "
-        "are filled. Cells with no violation stand at 0, left of the logarithmic axis."
+        "are filled. Cells with no violation stand side by side in the grey band, left of the logarithmic axis."
         + f" The first {MOST_PANELS} settings." * (len(results.settings) > MOST_PANELS)
         + gaps(results.failed),
         (8, 4.4) if len(shown) == 1 else (4.2 * columns + 1.6, 3.8 * rows),
@@ -148,8 +148,14 @@ def _crowd(points: pd.DataFrame) -> pd.DataFrame | None:
 
 def _panel(axes: Axes, points: pd.DataFrame, styles: dict[str, dict[str, Any]]) -> dict[str, Any]:
     rates = points["violation_rate"]
-    decade = math.floor(math.log10(min(rates[rates > 0], default=0.01)))
-    axes.set_xscale("symlog", linthresh=10.0**decade, linscale=0.7)
+    decade = math.floor(math.log10(min([*rates[rates > 0], 0.01])))
+    unit, clean = 10.0**decade, pd.factorize(points["label"][rates == 0], sort=True)[0]
+    axes.set_xscale("symlog", linthresh=unit, linscale=0.4 * (1 - decade))
+    half = unit * min(0.05 * (clean.max(initial=0) + 1), 0.45)
+    axes.axvspan(-1.15 * half, 1.15 * half, color="0.95", zorder=-1)
+    rates = rates.copy()
+    rates[rates == 0] = half * ((2 * clean + 1) / (clean.max(initial=0) + 1) - 1)  # side by side, to hide no other
+    points = points.assign(violation_rate=rates)
     front, handles = points[points["pareto"]], {}
     axes.step(front["violation_rate"], front["reward_per_step"], where="post", color="0.75", zorder=1)
     for label, own in points.groupby("label"):
@@ -162,6 +168,6 @@ def _panel(axes: Axes, points: pd.DataFrame, styles: dict[str, dict[str, Any]]) 
     axes.vlines(rates, *ends, colors=colours, alpha=0.4, linewidth=1, zorder=0)
     axes.set_xticks([0, *10.0 ** np.arange(decade, 1)])
     axes.xaxis.set_major_formatter(FuncFormatter(lambda rate, _: f"{100 * rate:g}"))
-    right = min(1.3, 2 * max(rates.max(), 10.0**decade))
-    axes.set(xlim=(-0.2 * 10.0**decade, right), xlabel="violating steps (%)", ylabel="reward per step")
+    right = min(1.3, 2 * max(rates.max(), unit))
+    axes.set(xlim=(-1.15 * half - 0.05 * unit, right), xlabel="violating steps (%)", ylabel="reward per step")
     return handles

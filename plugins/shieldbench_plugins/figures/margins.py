@@ -13,7 +13,7 @@ from shieldbench_plugins.figures._common import UNSAFE, VIOLATION, entitle, pane
 if TYPE_CHECKING:
     from shieldbench import Page, Results
 
-MOST_PANELS, MOST_POINTS = 16, 1000
+MOST_PANELS, MOST_POINTS = 20, 1000
 CAPTION = (
     "The tightest margin at each step; the shaded region violates. Thin lines are the first seed's first episodes. "
     "The bold one is the worst of all seeds, which shieldbench replay shows, and is red if it violates."

@@ -54,7 +54,9 @@ def _panel(axes: Any, referee: Referee, grid: Array, true: Array, surveys: list[
     claimed = np.mean([np.asarray(survey.picture) for survey in surveys], axis=0)[..., None]
     colours = claimed * np.where(true[..., None], RIGHT, WRONG) + (1 - claimed) * np.where(true[..., None], MISSED, 1)
     across, up = (grid[..., axis] for axis in referee.axes)
-    axes.pcolormesh(across, up, colours.clip(0, 1))
+    dx, dy = (across[0, 1] - across[0, 0]) / 2, (up[1, 0] - up[0, 0]) / 2
+    extent = (across.min() - dx, across.max() + dx, up.min() - dy, up.max() + dy)
+    axes.imshow(colours.clip(0, 1), extent=extent, origin="lower", aspect="auto", interpolation="none")
     if true.any() and not true.all():
         axes.contour(across, up, true, levels=[0.5], colors="black", linewidths=0.8)
 
