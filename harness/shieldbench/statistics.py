@@ -51,7 +51,12 @@ def rate_interval(counts: Array, trials: int) -> Interval:
     )
     if len(shares) > 1 and (variance := shares.mean(axis=1).var(ddof=1) / len(shares)) > 1e-24:
         # Korn and Graubard's effective sample size, which the few degrees of freedom shrink.
-        size = rate * (1 - rate) / variance * (scipy.special.ndtri(TAIL) / scipy.special.stdtrit(len(shares) - 1, TAIL)) ** 2
+        size = (
+            rate
+            * (1 - rate)
+            / variance
+            * (scipy.special.ndtri(TAIL) / scipy.special.stdtrit(len(shares) - 1, TAIL)) ** 2
+        )
         over_seeds = binomial_interval(size * rate, size)
         lower, upper = min(lower, over_seeds.lower), max(upper, over_seeds.upper)
     return Interval(rate, min(lower, rate), max(upper, rate))
