@@ -1,29 +1,29 @@
 """The installed command, in processes of its own."""
 
-import contextlib
+import ipaddress
 import os
-import signal
-import socket
+import re
+import shutil
 import subprocess
 import sys
-import time
-import urllib.request
 import zipfile
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
+from comparing import assert_same_tables
+from servers import free_port, serving
 
 import shieldbench as sb
 from shieldbench.reporting.tracking import Tracking
 
 COMMAND = [sys.executable, "-m", "shieldbench"]
+STRACE = ["strace", "--follow-forks", "--seccomp-bpf", "--signal=none", "--trace=bind,connect,sendto,sendmmsg"]
 ROOT = Path(__file__).parents[2]
 
 
-def shieldbench(*arguments, **options):
-    done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, **options)
+def shieldbench(*arguments, under=(), **options):
+    done = subprocess.run([*under, *COMMAND, *map(str, arguments)], capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stderr
     return done
 
@@ -31,14 +31,27 @@ def shieldbench(*arguments, **options):
 @pytest.fixture(scope="module")
 def vehicle(tmp_path_factory):
     folder, home = tmp_path_factory.mktemp("vehicle"), tmp_path_factory.mktemp("home")
-    done = shieldbench("run", "vehicle", "--workers", 2, cwd=folder, env=os.environ | {"HOME": str(home)})
+    tracing = [*STRACE, "--output", home / "sockets"] if shutil.which("strace") else []
+    done = shieldbench(
+        "run", "vehicle", "--workers", 2, under=tracing, cwd=folder, env=os.environ | {"HOME": str(home)}
+    )
     assert [path.name for path in folder.iterdir()] == ["results"]
     assert not list(home.glob("*ray*"))
-    return folder / "results", done
+    return folder / "results", done, home / "sockets"
+
+
+@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
+def test_a_default_run_opens_only_loopback_sockets(vehicle):
+    calls = [line for line in vehicle[2].read_text().splitlines() if "sa_family=AF_INET" in line]
+    assert sum("bind(" in call for call in calls) > 3
+    assert sum("connect(" in call for call in calls) > 3
+    for call in calls:
+        address = ipaddress.ip_address(re.search(r'(?:inet_addr\(|AF_INET6, )"([^"]+)"', call)[1])
+        assert (getattr(address, "ipv4_mapped", None) or address).is_loopback, call
 
 
 def test_vehicle_reproduces_figure_3(vehicle):
-    out, done = vehicle
+    out, done, _ = vehicle
     results = sb.report("vehicle", out)
     violations = results.summary.set_index("label")["violation_rate"]
     assert list(violations.index) == ["unfiltered", "backup", "exact", "tightened", "risk"]
@@ -65,6 +78,7 @@ def test_a_second_run_starts_no_ray_and_adds_no_mlflow_run(vehicle):
     assert count() == before
 
 
+@pytest.mark.slow
 def test_the_wheel_with_one_worker_gives_the_same_results(vehicle, tmp_path):
     subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT], check=True)
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
@@ -74,33 +88,12 @@ def test_the_wheel_with_one_worker_gives_the_same_results(vehicle, tmp_path):
         in subprocess.run([*COMMAND, "plan", "vehicle", "x=1"], env=environment, capture_output=True, text=True).stderr
     )
     shieldbench("run", "vehicle", "--workers", 1, cwd=tmp_path, env=environment)
-    for name in ("summary.csv", "episodes.csv"):
-        one, two = (
-            pd.read_csv(out / "vehicle" / name).filter(regex="^(?!latency)")
-            for out in (tmp_path / "results", vehicle[0])
-        )
-        pd.testing.assert_frame_equal(one, two, check_exact=True)
+    assert_same_tables(tmp_path / "results/vehicle", vehicle[0] / "vehicle")
 
 
-@contextlib.contextmanager
-def serving(command, port):
-    quiet = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    server = subprocess.Popen([*map(str, command), "--port", str(port)], start_new_session=True, env=os.environ | quiet)
-    try:
-        for _ in range(240):
-            with contextlib.suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/health"):
-                break
-            time.sleep(0.5)
-        yield f"http://127.0.0.1:{port}"
-    finally:
-        os.killpg(server.pid, signal.SIGTERM)
-        server.wait()
-
-
+@pytest.mark.slow
 def test_the_ui_serves_and_works_as_a_tracking_server(vehicle, cart_suite, tmp_path, cluster):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    with serving([*COMMAND, "ui", "--out", vehicle[0]], port) as address:
+    with serving(vehicle[0], free_port()) as address:
         sb.run(cart_suite, out=tmp_path / "out", tracking_uri=address, quiet=True)
         with Tracking(tmp_path, address)._client() as client:
             assert {"vehicle", "cart"} <= {experiment.name for experiment in client.search_experiments()}

@@ -45,8 +45,8 @@ def files_of(part: Parameters) -> list[Path]:
     if not (script := origin(part)):
         return []
     imported = code_of(part if isinstance(part, Function) else type(part)).files
-    beside = {name: script.parent.joinpath(*name.split(".")) for name in imported}
-    helpers = [path for name, path in imported.items() if beside[name] in (path.with_suffix(""), path.parent)]
+    stems = [script.parent.joinpath(*name.split(".")) for name in imported]
+    helpers = [path for stem in stems for path in (stem.with_suffix(".py"), stem / "__init__.py") if path.is_file()]
     packages = [
         folder / "__init__.py" for path in helpers for folder in path.parents if script.parent in folder.parents
     ]

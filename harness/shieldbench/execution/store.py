@@ -130,7 +130,8 @@ class Store:
         """Of all files below one of the store's folders, by name."""
         with self._reaching():
             found = self._files.find(self._path(folder), detail=True)
-        return {path.removeprefix(self._path("")): info["size"] for path, info in found.items()}
+        files = {path: info["size"] for path, info in found.items() if not path.endswith("/")}  # S3's folder markers
+        return {path.removeprefix(self._path("")): size for path, size in files.items()}
 
     def modified(self, name: str) -> float:
         with self._reaching():

@@ -78,7 +78,7 @@ class SettingPlanner:
             name=name,
             setting=self.setting.name,
             label=label,
-            type=registry.type_name(type(candidate.plugin)),
+            type=registry.type_name(type(candidate.plugin)).rpartition("/")[2],  # the same wherever a plugin file lies
             swept=swept,
             episodes=size.episodes,
             horizon=size.horizon,

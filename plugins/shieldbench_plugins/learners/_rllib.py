@@ -6,21 +6,21 @@ from collections.abc import Iterator
 from typing import Any
 from unittest import mock
 
-from shieldbench import TaskEnv, Training
+from shieldbench import Parcel, TaskEnv, Training
 
 
 class RLlibEnv(TaskEnv):
-    def __init__(self, config: dict[str, Training]) -> None:
-        super().__init__(config["training"])
+    def __init__(self, config: dict[str, Parcel]) -> None:
+        super().__init__(config["training"].value)
 
 
 @contextlib.contextmanager
-def running(config: Any, training: Training, seed: int) -> Iterator[Any]:
-    """The algorithm, sampling and learning in this process, since a job has one core."""
+def running(config: Any, training: Training, seed: int, env_runners: int = 0, gpus: float = 0) -> Iterator[Any]:
+    """The algorithm. It learns in this process, and samples here too unless the job has cores for env runners."""
     config = (
-        config.environment(RLlibEnv, env_config={"training": training}, normalize_actions=False)
-        .env_runners(num_env_runners=0)
-        .learners(num_learners=0)
+        config.environment(RLlibEnv, env_config={"training": Parcel(training)}, normalize_actions=False)
+        .env_runners(num_env_runners=env_runners, sample_timeout_s=None)  # a timeout would drop samples
+        .learners(num_learners=0, num_gpus_per_learner=gpus)
         .reporting(min_time_s_per_iteration=0)
         .debugging(seed=seed, log_sys_usage=False)
     )

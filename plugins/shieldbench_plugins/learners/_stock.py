@@ -20,7 +20,8 @@ def _config(algorithm: str, settings: dict[str, Any]) -> Any:
 
 def train(learner: Stock, training: Training, seed: int, log: Log) -> dict[str, Array]:
     torch.set_num_threads(1)
-    with running(_config(learner.algorithm, learner.config), training, seed) as algorithm:
+    config = _config(learner.algorithm, learner.config)
+    with running(config, training, seed, learner.env_runners, learner.gpus) as algorithm:
         if algorithm.get_module().is_stateful():
             raise ValueError("a recurrent policy cannot serve as a policy of the state")
         if algorithm.local_replay_buffer is not None:  # RLlib leaves it unseeded

@@ -8,12 +8,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import Field, JsonValue, model_validator
+from pydantic import Field, JsonValue, NonNegativeInt, model_validator
 
-from shieldbench import Array, Log, Model, Policy, Rng, Task, Unsupported, choices
+from shieldbench import Array, Log, Model, Policy, Resources, Rng, Task, Unsupported, choices
 from shieldbench_plugins.learners.reinforcement import ReinforcementLearner
 
-FIXED = ("env", "env_config", "normalize_actions", "num_env_runners", "num_learners", "seed")
+FIXED = re.compile(
+    r"env|env_config|normalize_actions|seed|num_(env_runners|learners|[cg]pus.*|aggregator.*)|evaluation_num_env_runners"
+)
+"""Settings that would ask Ray for more than the job has reserved are among them."""
 
 
 @dataclass(frozen=True)
@@ -42,12 +45,14 @@ class Stock(ReinforcementLearner, name="rllib"):
 
     algorithm: Literal["APPO", "DQN", "IMPALA", "PPO", "SAC"] = Field("PPO", description="any that learns online")
     config: dict[str, JsonValue] = Field({}, description="AlgorithmConfig settings, such as lr or model_config")
+    env_runners: NonNegativeInt = Field(0, description="further processes that sample, with a core each")
+    gpus: float = Field(0, ge=0, le=1, description="the share of one GPU to learn on")
 
     @model_validator(mode="after")
     def _known_settings(self) -> Self:
         for key in self.config:
-            if key in FIXED:
-                raise ValueError(f"config.{key} is set by shieldbench")
+            if FIXED.fullmatch(key):
+                raise ValueError(f"config.{key} is set by shieldbench; for resources, see env_runners and gpus")
             if key not in (known := _settings(self.algorithm)):
                 nearest = difflib.get_close_matches(key, known, n=5, cutoff=0)
                 raise ValueError(f"config.{key} is not a setting of {self.algorithm}; {choices(key, nearest)}")
@@ -56,6 +61,10 @@ class Stock(ReinforcementLearner, name="rllib"):
     @property
     def effort(self) -> float:
         return 10 + 3e-3 * self.steps
+
+    @property
+    def resources(self) -> Resources:
+        return Resources(1 + self.env_runners, self.gpus)
 
     def check(self, task: Task) -> None:
         if self.algorithm == "DQN" and task.choices is None:

@@ -107,9 +107,10 @@ class Pool:
 
         remote, group = self._remote, None
         if resources != Resources():  # all at once, so that no two jobs hold a part and wait for the rest
-            group = ray.util.placement_group([{"CPU": resources.cores, "GPU": resources.gpus}])
+            further = [{"CPU": 1.0}] * (resources.cores - 1)  # RLlib puts env runner i into bundle i
+            group = ray.util.placement_group([{"CPU": 1, "GPU": resources.gpus}, *further], "STRICT_PACK")
             place = ray.util.scheduling_strategies.PlacementGroupSchedulingStrategy(
-                group, placement_group_capture_child_tasks=True
+                group, placement_group_bundle_index=0, placement_group_capture_child_tasks=True
             )
             remote = remote.options(num_gpus=resources.gpus, scheduling_strategy=place)
         reference = remote.remote(job, self._board, self.session, self._requirements)

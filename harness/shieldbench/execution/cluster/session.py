@@ -88,7 +88,10 @@ def _start(stack: contextlib.ExitStack, workers: int, gpus: bool) -> None:
     places["RAY_TMPDIR"] = os.environ.get("RAY_TMPDIR", "/tmp")  # its sockets' paths have to be short
     with mock.patch.dict(os.environ, _WORKERS | places):
         size = {"num_cpus": workers, "num_gpus": None if gpus else 0, "object_store_memory": 2**30}
-        _init(stack, address="local", include_dashboard=False, **size)
+        try:
+            _init(stack, address="local", include_dashboard=False, **size)
+        except Exception as error:
+            raise OSError(f"Ray did not start: {error}") from error
 
 
 def _init(stack: contextlib.ExitStack, **options: Any) -> None:
