@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint speed
+.PHONY: demo test test-slow lint speed
 
 demo: .venv/installed
 	$(BIN)/shieldbench run quickstart
 
 test: lint
 	$(BIN)/pytest
+
+test-slow: .venv/installed .venv/servers
+	$(INSTALL) --editable '.[cluster]' playwright
+	PATH="$(CURDIR)/.venv/servers/bin:$$PATH" $(BIN)/pytest -m slow
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -24,3 +28,6 @@ speed: .venv/installed
 	$(PYTHON) -m venv .venv
 	$(INSTALL) --editable '.[dev]'
 	touch $@
+
+.venv/servers: | .venv/installed
+	micromamba create --yes --quiet --prefix $(CURDIR)/$@ --channel conda-forge postgresql=17 seaweedfs=4.18 docker-compose

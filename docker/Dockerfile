@@ -1,0 +1,22 @@
+# Build from the repository's root: docker build -f docker/Dockerfile -t shieldbench .
+FROM python:3.11-slim-bookworm
+
+# KubeRay's health probes call wget. Debian drops old versions, so a pin would soon fail.
+# hadolint ignore=DL3008
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends wget \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --create-home --uid 1000 shieldbench
+
+COPY pyproject.toml constraints.txt README.md /src/
+COPY harness /src/harness
+COPY plugins /src/plugins
+COPY configs /src/configs
+RUN pip install --no-cache-dir --constraint /src/constraints.txt '/src[cluster]'
+
+USER 1000
+WORKDIR /home/shieldbench
+# Without this file, a new Ray head asks cloud metadata addresses where it runs.
+RUN echo '{}' > ray_bootstrap_config.yaml && mkdir results
+ENV RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 RAY_worker_niceness=0 MLFLOW_DISABLE_TELEMETRY=true
+CMD ["shieldbench", "--help"]
