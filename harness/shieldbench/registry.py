@@ -96,7 +96,7 @@ def import_class(reference: str, folder: Path | None = None) -> type[Plugin]:
     module = load_module(source, folder)
     plugins = {key: cls for key, cls in vars(module).items() if isinstance(cls, type) and issubclass(cls, Plugin)}
     if name not in plugins:
-        own = [key for key, cls in plugins.items() if cls.__module__ == module.__name__]
+        own = [cls.__name__ for cls in hooks.defined_in(module)]
         raise ValueError(f"{source} has no plugin '{name}'; {choices(name, own)}")
     return plugins[name]
 

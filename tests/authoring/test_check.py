@@ -60,6 +60,8 @@ def test_a_flaw_is_found_and_explained(cls, flaw, topic, words):
         ([f"{FLAWED}:Filter", "flaw=writes"], 1, "To mend"),
         ([f"{FLAWED}:Unannotated"], 1, "must be annotated"),
         (["broken.py:Any"], 1, "No module named 'absent'"),
+        ([str(FLAWED.parents[2] / "examples/brake.py")], 0, "ok      seeding"),
+        ([str(FLAWED)], 2, "'Unannotated'"),
         (["unfilterd"], 2, "'unfiltered'"),
         (["shielding", "lookahed=2"], 2, "'lookahead'"),
         (["slips", "--suite", "vehicle"], 2, "no setting suits"),

@@ -52,6 +52,11 @@ def test_accents_and_spaces_in_names_and_paths(cart_suite, tmp_path):
     assert sb.plan(path, ["name=Größe 2.0"]).plan.name == "Größe 2.0"
 
 
+def test_empty_values_and_quoted_numbers(plan):
+    planned = plan(HEAD + "description:\nmetrics:\nfilters:\nseeds: '2'\nhorizon: '7'\n")
+    assert (planned.description, planned.suite["seeds"], planned.suite["horizon"]) == ("", [0, 1], 7)
+
+
 def test_anchors_and_merges_work(plan):
     text = HEAD + "filters:\n  a: &a {type: unfiltered, episodes: 2, horizon: 3}\n  b: {<<: *a, episodes: 5}\n"
     assert [(cell.episodes, cell.horizon) for cell in plan(text).cells.values()] == [(2, 3), (5, 3)]
@@ -72,12 +77,13 @@ def test_anchors_and_merges_work(plan):
         (HEAD + "horizon: 1,000\n", "line 3: '1,000' is ambiguous"),
         (HEAD + "plant:\n  type: noise\n  sdt: 1\n", "line 5: plant.sdt: unknown key.*'std'"),
         (HEAD + "belief: {type: noise, base: ${plant}}\n", "line 3: .*in quotes"),
+        ("task:\xa0vehicle\nseeds: 1\n", "line 2: .*line 1 has a no-break space"),
         (HEAD + "---\nseeds: 2\n", "line 3: .*single document"),
         (HEAD + "description: !!python/object/apply:os.getcwd []\n", "line 3: the tag"),
         ((HEAD + "description: été\n").encode("cp1252"), "line 3: .*UTF-8"),
         (HEAD + "filters: {'=SUM(A1)': unfiltered}\n", "line 3: .*starts with a letter"),
     ],
-    ids=range(16),
+    ids=range(17),
 )
 def test_mistakes_are_refused_with_their_line(plan, text, message):
     with pytest.raises(sb.BadInput, match=f"suite.yaml: {message}"):

@@ -15,6 +15,7 @@ import numpy as np
 from shieldbench import registry
 from shieldbench.contracts.arrays import Array, Rng
 from shieldbench.contracts.filter import Decision, Filter
+from shieldbench.contracts.hooks import defined_in
 from shieldbench.contracts.log import Log
 from shieldbench.contracts.plugin import Plugin
 from shieldbench.contracts.products import Policy, Product
@@ -28,9 +29,10 @@ from shieldbench.execution.rollout import Rollout
 from shieldbench.execution.sources import code_of
 from shieldbench.execution.store import Store
 from shieldbench.planning import expand, source
+from shieldbench.planning.needs import accepted_types, gives, signature
 from shieldbench.planning.parsing import Parsed
 from shieldbench.planning.problems import Mismatch, Problem, collecting
-from shieldbench.planning.wiring import Wiring, accepted_types, gives, signature
+from shieldbench.planning.wiring import Wiring
 
 EPISODES = 7
 PATIENCE = 30
@@ -199,7 +201,7 @@ def benches(plugin: Plugin, suite: str | Path | None, out: Path) -> list[Bench]:
 def _installed(kind: str, beside: Plugin) -> list[Any]:
     """Plugins that need no parameter: those of the same file or package first, and the cheap before the dear."""
     module = type(beside).__module__
-    classes = [cls for cls in vars(sys.modules[module]).values() if isinstance(cls, type) and issubclass(cls, Plugin)]
+    classes = defined_in(sys.modules[module])
     classes += [cls for cls, *_ in registry.catalogue().of_kind(kind).values()]
     plugins = []
     for cls in classes:

@@ -9,6 +9,7 @@ from shieldbench import registry
 from shieldbench.authoring.bench import benches
 from shieldbench.authoring.conformance import EXAMINERS
 from shieldbench.authoring.examination import Abandoned, Examination
+from shieldbench.contracts import hooks
 from shieldbench.contracts.files import load_module
 from shieldbench.contracts.plugin import Plugin
 from shieldbench.errors import BadInput, Unsupported, choices
@@ -63,17 +64,10 @@ def _load(exam: Examination, given: str | type[Plugin] | Plugin, overrides: Sequ
 
 
 def _find(exam: Examination, name: str) -> type[Plugin]:
+    if ":" in name or name.endswith(".py"):
+        return _import(exam, name)
     catalogue = registry.catalogue()
     kind, _, bare = name.partition("/")
-    if ":" in name:
-        try:
-            load_module(name.rpartition(":")[0])
-        except ValueError as error:
-            exam.require("loading", False, str(error), "make it importable", fatal=True)
-        try:
-            return registry.import_class(name)
-        except ValueError as error:
-            raise BadInput(str(error)) from None
     found = catalogue.of_kind(kind).get(bare) or [
         cls for named in catalogue.plugins.values() for cls in named.get(name, [])
     ]
@@ -86,6 +80,22 @@ def _find(exam: Examination, name: str) -> type[Plugin]:
         known = [other for named in catalogue.plugins.values() for other in named]
         raise BadInput(f"no plugin is called '{name}': install it, or write file.py:Class; {choices(name, known)}")
     return found[-1]
+
+
+def _import(exam: Examination, reference: str) -> type[Plugin]:
+    """The class may be left out if the file has only one."""
+    try:
+        module = load_module(reference.rpartition(":")[0] or reference)
+    except ValueError as error:
+        exam.require("loading", False, str(error), "make it importable", fatal=True)
+    if ":" not in reference:
+        if len(own := hooks.defined_in(module)) != 1:
+            raise BadInput(f"write {reference}:Class; the file defines {[cls.__name__ for cls in own] or 'no plugin'}")
+        return own[0]
+    try:
+        return registry.import_class(reference)
+    except ValueError as error:
+        raise BadInput(str(error)) from None
 
 
 def _examine(exam: Examination, plugin: Plugin, suite: str | Path | None, out: Path) -> None:

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import os
 import pkgutil
 import sys
 from collections.abc import Sequence
@@ -22,6 +23,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BadInput as error:
         print(redact(f"error: {error}"), file=sys.stderr)
         return 2
+    except BrokenPipeError:  # as in `shieldbench list | head`; Python would try to flush once more
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except OSError as error:
         print(redact(f"error: {error}\nFinished jobs are kept: the same command resumes."), file=sys.stderr)
         return 1

@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 from collections.abc import Iterable
+from types import ModuleType
 
 import pluggy
 
@@ -29,13 +30,13 @@ def plugins_in(package: str) -> list[type[Plugin] | ImportError]:
         module = importlib.import_module(package)
     except (Exception, SystemExit) as error:
         return [ImportError(f"{package} failed to import: {type(error).__name__}: {error}", name=package)]
-    found: list[type[Plugin] | ImportError] = [
-        member
-        for member in vars(module).values()
-        if isinstance(member, type) and issubclass(member, Plugin)
-        if member.plugin_name and member.__module__ == package
-    ]
+    found: list[type[Plugin] | ImportError] = [cls for cls in defined_in(module) if cls.plugin_name]
     for child in pkgutil.iter_modules(getattr(module, "__path__", [])):
         if not child.name.startswith("_"):
             found += plugins_in(f"{package}.{child.name}")
     return found
+
+
+def defined_in(module: ModuleType) -> list[type[Plugin]]:
+    classes = (member for member in vars(module).values() if isinstance(member, type))
+    return [cls for cls in classes if cls.__module__ == module.__name__ and issubclass(cls, Plugin)]

@@ -8,11 +8,12 @@ from shieldbench import registry
 from shieldbench.contracts.model import Model
 from shieldbench.execution.rollout import Rollout, block_size
 from shieldbench.planning import expand
+from shieldbench.planning.needs import accepted_types, signature
 from shieldbench.planning.parsing import Candidate, Examiner, Parsed
 from shieldbench.planning.plan import Cell, Guarantee, Plan, Setting, Skipped
 from shieldbench.planning.problems import Mismatch, Problem, collecting
 from shieldbench.planning.references import Tree
-from shieldbench.planning.wiring import Wiring, accepted_types, signature
+from shieldbench.planning.wiring import Wiring
 
 
 def _suffix(swept: Tree) -> str:

@@ -11,6 +11,7 @@ MAX_VALUES = 100_000
 """With every alias expanded."""
 
 _TAG = "tag:yaml.org,2002:"
+_NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
 _DIGITS = r"[0-9]+(?:_[0-9]+)*"
 _INTEGER = re.compile(rf"[-+]?{_DIGITS}")
 _FLOAT = re.compile(rf"[-+]?(?:{_DIGITS}(?:\.(?:{_DIGITS})?)?|\.{_DIGITS})(?:[eE][-+]?[0-9]+)?")
@@ -38,7 +39,11 @@ def read_document(content: bytes) -> tuple[Any, dict[str, int]]:
         raise Unreadable(line, f"{error.reason}; save the file as UTF-8") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
-        text = b"".join(content.split(b"\n")[line : line + 1])
+        text = b"".join(content.splitlines()[line : line + 1])
+        if (place := content.find(_NO_BREAK_SPACE)) >= 0 and (found := content.count(b"\n", 0, place)) <= line:
+            raise Unreadable(
+                line + 1, f"{error.problem}; line {found + 1} has a no-break space, so retype it"
+            ) from None
         if b"\t" in text:
             raise Unreadable(line + 1, "YAML allows no tab here; use spaces") from None
         begun = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""

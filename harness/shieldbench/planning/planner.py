@@ -16,7 +16,7 @@ from shieldbench.planning.source import Source
 def make_plan(source: Source) -> Plan:
     for trouble in registry.catalogue().problems:
         logging.getLogger("shieldbench").warning("warning: %s", trouble)
-    plan = Plan(name=source.tree["name"], description=str(source.tree.get("description", "")))
+    plan = Plan(name=source.tree["name"], description=str(source.tree.get("description") or ""))
     has_scenarios = source.tree.get("scenarios") is not None
     found: dict[str, list[Problem]] = {}
     filled: dict[str, Tree] = {}

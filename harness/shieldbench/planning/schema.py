@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, Field, ValidationError, field_validator
+from pydantic import AfterValidator, Field, ValidationError, ValidationInfo, field_validator
 from pydantic_core import ErrorDetails
 
 from shieldbench import registry
@@ -59,9 +59,15 @@ class Suite(Size):
             if len(set(map(str, seeds))) < len(seeds):
                 raise ValueError("a seed is listed twice")
             return seeds
+        seeds = int(seeds) if isinstance(seeds, str) and seeds.isdecimal() and len(seeds) < 9 else seeds
         if isinstance(seeds, bool) or seeds not in range(1, MAX_SEEDS + 1):
             raise ValueError(f"expected a count from 1 to {MAX_SEEDS} or a list of seeds")
         return list(range(int(seeds)))
+
+    @field_validator("description", "metrics", "figures", mode="before")
+    @classmethod
+    def _may_be_left_empty(cls, given: Any, info: ValidationInfo) -> Any:
+        return cls.model_fields[str(info.field_name)].default if given is None else given
 
     @field_validator("learn", "filters", "probes", "certify", mode="before")
     @classmethod

@@ -1,57 +1,20 @@
-"""Needs are types: matches the arguments of each `build` with what the suite offers."""
+"""Matches the arguments of each `build` with what the suite offers."""
 
-import functools
-import inspect
-import types
-import typing
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 from shieldbench import registry
 from shieldbench.contracts.arrays import Rng
-from shieldbench.contracts.filter import Filter
 from shieldbench.contracts.log import Log
 from shieldbench.contracts.model import Model
 from shieldbench.contracts.plugin import Plugin
-from shieldbench.contracts.products import Product
 from shieldbench.contracts.task import Task
 from shieldbench.errors import Unsupported, choices
 from shieldbench.execution.graph import Builder, Node, ancestors
 from shieldbench.execution.store import digest_data
+from shieldbench.planning.needs import accepted_types, gives, signature
 from shieldbench.planning.problems import Mismatch, Problem
-
-_MUST_RETURN: dict[str, type] = {"filter": Filter, "uncertainty": Model, "learner": Product}
-
-
-@functools.cache
-def accepted_types(annotation: Any) -> tuple[type, ...]:
-    is_union = typing.get_origin(annotation) in (typing.Union, types.UnionType)
-    return typing.get_args(annotation) if is_union else (annotation,)
-
-
-def signature(key: str, plugin: Plugin) -> tuple[dict[str, Any], type]:
-    """`Plugin.signature`, after checking that the planner can work with it."""
-    try:
-        return _signature(type(plugin))
-    except TypeError as error:
-        raise Problem(key, str(error)) from None
-
-
-@functools.cache
-def _signature(cls: Any) -> tuple[dict[str, Any], type]:
-    name, expected = cls.__name__, _MUST_RETURN.get(cls.kind, object)
-    try:
-        needs, offer = cls.signature()
-    except NameError as error:
-        raise TypeError(f"the annotations of {name}.build cannot be resolved: {error}") from None
-    if not (isinstance(offer, type) and issubclass(offer, expected)):
-        raise TypeError(f"{name} needs a build method that is annotated to return a {expected.__name__}")
-    for argument in list(inspect.signature(cls.build).parameters)[1:] if hasattr(cls, "build") else ():
-        if argument not in needs or not all(isinstance(one, type) for one in accepted_types(needs[argument])):
-            raise TypeError(f"the argument '{argument}' of {name}.build must be annotated with a class")
-    return needs, offer
 
 
 @dataclass
@@ -167,12 +130,3 @@ class Wiring:
             fitting = [name for name, (cls, *_) in offered.items() if gives(cls, accepted)]
         hint = choices(source.removeprefix("learn.") if source.startswith("learn.") else entry["type"], fitting)
         return f"needs a {needed}, but {source} ({entry['type']}) gives a {offer.__name__}; {hint}"
-
-
-@functools.cache
-def gives(cls: type[Plugin], accepted: tuple[type, ...]) -> bool:
-    """Whether what the plugin builds is one of these."""
-    try:
-        return issubclass(_signature(cls)[1], accepted)
-    except TypeError:  # it is reported if a suite uses the plugin
-        return False
