@@ -57,7 +57,7 @@ def overhead(folder):
     print(f"a run with next to no work takes {fixed:.1f} s")
 
 
-def dispatch(folder, jobs=2000):
+def dispatch(folder, jobs=1000):
     tiny = ["episodes=1", "horizon=2", f"seeds={jobs}", "filters={none: unfiltered}"]
     (store := Store(folder / "dispatch")).create()
     keys = Keys(sb.plan("vehicle", tiny, folder).plan.graph, store)
