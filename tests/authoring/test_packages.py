@@ -12,8 +12,6 @@ from shieldbench.authoring.scaffold import RUNS, create
 from shieldbench.cli import main
 from shieldbench.execution.keys import fingerprints
 
-EXAMPLE = Path(__file__).parents[2] / "examples/conformal"
-
 
 @pytest.mark.parametrize("kind", RUNS)
 def test_a_new_package_is_listed_passes_its_test_and_fits_its_suite(kind, install, capsys):
@@ -92,21 +90,29 @@ def test_a_name_that_two_packages_share_is_refused_but_both_can_be_used(install)
     assert len(sb.plan("vehicle", ["filters={a: 'one:One', b: 'two:Two'}"]).plan.cells) == 2
 
 
-def test_the_example_passes_its_tests(install):
-    install(EXAMPLE)
-    for name, test in runpy.run_path(EXAMPLE / "tests/test_conformal.py").items():
+@pytest.fixture(scope="module")
+def example(tmp_path_factory):
+    """One copy for all tests, since a process finds each package only once."""
+    return shutil.copytree(
+        Path(__file__).parents[2] / "examples/conformal", tmp_path_factory.mktemp("example") / "copy"
+    )
+
+
+def test_the_example_passes_its_tests(install, example):
+    install(example)
+    for name, test in runpy.run_path(example / "tests/test_conformal.py").items():
         if name.startswith("test_"):
             test()
-    assert sb.plan(EXAMPLE / "suite.yaml").plan.cells["conformal"].type == "conformal"
+    assert sb.plan(example / "suite.yaml").plan.cells["conformal"].type == "conformal"
 
 
-def test_an_edit_to_a_plugin_or_its_helper_changes_only_its_own_jobs(install, tmp_path):
+def test_an_edit_to_a_plugin_or_its_helper_changes_only_its_own_jobs(install, example):
     def changed():
         return {graph[node].entry["type"] for node, digest in fingerprints(graph).items() if digest != before[node]}
 
-    install(shutil.copytree(EXAMPLE, tmp_path / "copy"))
+    install(example)
     graph = sb.plan("vehicle", ["filters.mine=conformal"]).plan.graph
-    before, package = fingerprints(graph), tmp_path / "copy/src/shieldbench_conformal"
+    before, package = fingerprints(graph), example / "src/shieldbench_conformal"
     assert sb.plan("vehicle").plan.graph.keys() < graph.keys()
     for file in (package / "filter.py", package / "window.py"):
         file.write_text((original := file.read_text()) + "# a comment\n")

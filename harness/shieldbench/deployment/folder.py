@@ -46,7 +46,8 @@ class ExportedFilter(Filter):
         sizes = self.task.states.size, self.task.actions.size
         if (x.shape, u.shape) != tuple((len(x), size) for size in sizes):
             raise ValueError(
-                f"expected states (n, {sizes[0]}) and actions (n, {sizes[1]}), not {x.shape} and {u.shape}"
+                f"expected states (n, {sizes[0]}) and actions (n, {sizes[1]}), not {x.shape} and {u.shape}; "
+                "the filter's task.state_of(env, observation, info, previous) reads a state from an environment"
             )
         return self.inner.decide(x, u)
 
