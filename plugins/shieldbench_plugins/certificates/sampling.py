@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy import special
+import scipy
 
 from shieldbench import statistics
 
@@ -29,7 +29,7 @@ def share_bound(share: float, samples: int) -> float:
 def exits_allowed(delta: float, samples: int, alpha: float = ALPHA, attempts: int = 1) -> int:
     """The most exits at which `sample_bound` is still at most delta."""
     counts = np.arange(math.ceil(delta * samples))
-    allowed = int((special.bdtr(counts, samples, delta) <= alpha / attempts).sum()) - 1
+    allowed = int((scipy.special.bdtr(counts, samples, delta) <= alpha / attempts).sum()) - 1
     if allowed < 0:
         needed = samples_needed(delta, alpha, attempts)
         raise ValueError(f"{samples:,} samples cannot support delta = {delta:g}; at least {needed:,} are needed")
