@@ -91,6 +91,8 @@ scenarios:
       backup: {input_weight: 3}
       gentle: {type: lqr, input_weight: 100}
       polytope: {backup: gentle, contraction: 0.4}
+      # It takes 50 steps to stop, and one random action can exceed the pitch rate.
+      chance: {discount: 0.98, tolerance: 0.3, horizon: 60, exploration: 0.05}
     filters:
       <<: *filters
       cbf: {margin: 0.1}

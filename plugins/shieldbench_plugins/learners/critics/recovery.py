@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from shieldbench import Array, Learner, Log, Model, Policy, Rng, Task
+from shieldbench_plugins.learners.critics.episodes import uniform_safe
 from shieldbench_plugins.learners.critics.experience import Experience
 from shieldbench_plugins.learners.critics.scores import NetworkCritic, Safest, Scores, sigmoid
 from shieldbench_plugins.learners.critics.temporal import TemporalLearner
@@ -33,7 +34,7 @@ class RiskCritic(TemporalLearner, name="risk_critic"):
 
         def behave(x: Array) -> Array:
             u = nominal.act(x, rng.random(len(x)))
-            return np.where(critic(x, u)[:, None] >= 0, u, Safest(critic.scores)(x))
+            return np.where(critic(x, u)[:, None] >= 0, u, uniform_safe(critic, x, rng))
 
         def slope(target: Scores, batch: Experience, done: float, scores: Array) -> Array:
             risk = sigmoid(-target(batch.seen_next, nominal.act(batch.x_next, rng.random(len(batch)))))
