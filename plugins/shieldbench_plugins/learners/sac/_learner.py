@@ -1,6 +1,5 @@
 """SAC's RLModule and Learner."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,16 +10,12 @@ from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 from ray.rllib.core.rl_module.torch import TorchRLModule
 
 from shieldbench import Rng
-from shieldbench_plugins.learners._adam import adam, shared_parameter
+from shieldbench_plugins.learners._adam import adam, moments, restore_moments, shared_parameter
 from shieldbench_plugins.learners.network import Network
 from shieldbench_plugins.learners.sac.gradients import actor_gradient, critic_gradient
 from shieldbench_plugins.learners.sac.replay import Replay
 
 FIRST_TEMPERATURE = 0.2
-
-
-def _each(convert: Callable[[Any], Any], nest: Any) -> Any:
-    return {key: _each(convert, inner) for key, inner in nest.items()} if isinstance(nest, dict) else convert(nest)
 
 
 class SacModule(TorchRLModule):  # type: ignore[misc]
@@ -63,16 +58,19 @@ class SacLearner(TorchLearner):  # type: ignore[misc]
 
     def snapshot(self) -> dict[str, Any]:
         """Weights, targets, the temperature and Adam's moments. RLlib's own checkpoints are pickles."""
-        optimizers = self.get_optimizers_for_module(DEFAULT_MODULE_ID)
-        moments = {name: optimizer.state_dict()["state"] for name, optimizer in optimizers}
-        state = {"module": dict(self.module[DEFAULT_MODULE_ID].state_dict()), "moments": moments}
-        return {"tensors": _each(torch.Tensor.numpy, state), "updates": self.updates}
+        return {
+            "module": {name: tensor.numpy() for name, tensor in self.module[DEFAULT_MODULE_ID].state_dict().items()},
+            "critic_adam": moments(self.critic_adam),
+            "actor_adam": moments(self.actor_adam),
+            "updates": self.updates,
+        }
 
     def restore_snapshot(self, saved: dict[str, Any]) -> None:
-        state, self.updates = _each(torch.tensor, saved["tensors"]), saved["updates"]
-        self.module[DEFAULT_MODULE_ID].load_state_dict(state["module"])
-        for name, optimizer in self.get_optimizers_for_module(DEFAULT_MODULE_ID):
-            optimizer.load_state_dict(optimizer.state_dict() | {"state": state["moments"][name]})
+        tensors = {name: torch.tensor(array) for name, array in saved["module"].items()}
+        self.module[DEFAULT_MODULE_ID].load_state_dict(tensors)
+        restore_moments(self.critic_adam, saved["critic_adam"])
+        restore_moments(self.actor_adam, saved["actor_adam"])
+        self.updates = saved["updates"]
 
     def learn_until(self, updates: int, replay: Replay, rng: Rng) -> dict[str, float]:
         """Update until `updates` have been made in all; return the last one's statistics."""
@@ -94,6 +92,6 @@ class SacLearner(TorchLearner):  # type: ignore[misc]
                 entropy = actor_gradient(actor, critics, temperature, batch.observation, noise)
                 temperature_slope[...] = entropy - settings.entropy * size
                 self.actor_adam.step()
-                targets.weights[:] += settings.tau * (critics.weights - targets.weights)
+                module.target_weights.lerp_(module.critic_weights.data, settings.tau)
         self.updates = max(self.updates, updates)
         return statistics
