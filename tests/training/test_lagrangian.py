@@ -29,7 +29,7 @@ class Greed(Task):
 
 
 def test_multiplier_settles_where_the_rate_meets_the_budget():
-    multiplier = Multiplier(LagrangianSac(budget=0.1))
+    multiplier = Multiplier(LagrangianSac(budget=0.1, multiplier_rate=0.05))
     for _ in range(2000):
         multiplier.update(np.full(400, 0.5 / multiplier.price))
     assert multiplier.price == pytest.approx(5, rel=1e-3)
@@ -55,6 +55,7 @@ def test_a_crash_counts_for_the_rest_of_its_episode(rng):
 
 def test_it_stays_under_the_limit_that_plain_sac_breaks(cluster, rng):
     task, small = Greed(), {"steps": 12_000, "warmup": 1000, "hidden": (32, 32), "discount": 0.5, "learning_rate": 5e-3}
-    exact, lagrangian = Exact().build(task), LagrangianSac(**small, budget=0.05, multiplier_rate=0.3)
+    exact = Exact().build(task)
+    lagrangian = LagrangianSac(**small, budget=0.05, multiplier=1, multiplier_rate=0.3)
     plain, constrained = Sac(**small).build(task, exact, None, rng, Log()), lagrangian.build(task, exact, rng, Log())
     assert 0 < constrained(np.zeros((1, 1))) <= 0.3 < 0.7 < plain(np.zeros((1, 1)))

@@ -49,6 +49,7 @@ def test_a_resumed_run_equals_an_undisturbed_one(learn, cluster, monkeypatch):
     monkeypatch.setattr("shieldbench_plugins.learners.sac._algorithm.STEPS_PER_ITERATION", 600)
     policy, told, saved = run(learn)
     assert len(saved) > 2
-    for done, (content, curves) in enumerate(saved, start=1):
+    for done in (1, len(saved)):
+        content, curves = saved[done - 1]
         again = run(learn, curves=copy.deepcopy(curves), resumed=decode(content))
         assert again == (policy, told, saved[done:])

@@ -72,7 +72,7 @@ def train(
 ) -> Iterator[tuple[int, SquashedPolicy]]:
     """Yield the step count and the policy after the warm-up, or on resuming, and after each iteration."""
     seed = int(rng.integers(2**31))
-    experience = Experience(settings, training, supervisor or Supervisor(), np.random.default_rng([seed, 1]))
+    experience = Experience(settings, training, supervisor or Supervisor(), np.random.default_rng([seed, 1]), log)
     with running(LeanSacConfig(settings=settings), training, seed) as algorithm:
         algorithm.experience = experience
         if log.resumed is None:
@@ -84,7 +84,6 @@ def train(
         while experience.steps < settings.steps:
             statistics = algorithm.train()["sac"]
             log.record(experience.steps, **statistics, training_violations=experience.violations)
-            log.progress(experience.steps / settings.steps)
             log.checkpoint(lambda: {"experience": experience.snapshot(), "learner": algorithm.learner.snapshot()})
             yield experience.steps, algorithm.policy
         log.note(training_steps=experience.steps, training_violations=experience.violations)

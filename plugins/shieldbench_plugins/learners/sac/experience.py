@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from shieldbench import Array, Environments, Rng, Training, Transitions
+from shieldbench import Array, Environments, Log, Rng, Training, Transitions
 from shieldbench_plugins.learners.network import Network, Scaler
 from shieldbench_plugins.learners.sac.gradients import SquashedSample
 from shieldbench_plugins.learners.sac.plugin import SoftActorCritic
@@ -15,8 +15,10 @@ from shieldbench_plugins.learners.sac.supervisor import Supervisor
 class Experience:
     """Call `warm_up` or `restore` first."""
 
-    def __init__(self, settings: SoftActorCritic, training: Training, supervisor: Supervisor, rng: Rng) -> None:
-        self.settings, self.task, self.supervisor, self.rng = settings, training.task, supervisor, rng
+    def __init__(
+        self, settings: SoftActorCritic, training: Training, supervisor: Supervisor, rng: Rng, log: Log
+    ) -> None:
+        self.settings, self.task, self.supervisor, self.rng, self.log = settings, training.task, supervisor, rng, log
         n = settings.environments
         self.environments = Environments(training, rng, n)
         observation = self.task.observe(self.environments.x).shape[1]
@@ -46,6 +48,7 @@ class Experience:
         return step
 
     def _apply(self, action: Array) -> tuple[Transitions, Array]:
+        self.log.progress(self.steps / self.settings.steps)  # at every step, since a filter may be slow
         return self.supervisor.step(self.environments, self.task.actions.from_unit(action))
 
     def _observe(self, x: Array) -> Array:

@@ -17,8 +17,8 @@ class LagrangianSac(SoftActorCritic, name="sac_lagrangian"):
     """SAC on the plant that keeps the share of violating steps within a budget, by a Lagrange multiplier."""
 
     budget: float = Field(0.01, gt=0, le=1, description="share of the exploring policy's steps that may violate")
-    multiplier: PositiveFloat = Field(1.0, description="the first price of a violation, in units of reward")
-    multiplier_rate: PositiveFloat = Field(0.05, description="most change of its logarithm in 1,000 steps")
+    multiplier: PositiveFloat = Field(10.0, description="the first price of a violation, in units of reward")
+    multiplier_rate: PositiveFloat = Field(0.01, description="most change of its logarithm in 1,000 steps")
     multiplier_limit: PositiveFloat = 100.0
 
     def build(self, task: Task, plant: Model, rng: Rng, log: Log) -> Policy:

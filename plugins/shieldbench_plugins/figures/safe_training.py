@@ -1,0 +1,53 @@
+"""What each cell's training cost the plant, beside how the cell behaves afterwards."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from shieldbench import Chart
+
+if TYPE_CHECKING:
+    from shieldbench import Page, Results
+
+CAPTION = (
+    "Training counts all that a cell's policy and filter rest on. Plant steps and training violations are those of "
+    "learners that act on the plant; belief steps are simulated, by the other learners and by a filter in the loop. "
+    "The last three columns are from the evaluation, where the policy does not explore."
+)
+SPENT = ("plant_steps", "belief_steps", "training_violations")
+
+
+def _foundations(results: Results, node: str) -> set[str]:
+    """The node and all that it needs."""
+    needs = filter(None, results.plan.graph[node].needs.values())
+    return {node}.union(*(_foundations(results, need) for need in needs))
+
+
+def _training(results: Results, nodes: set[str]) -> Counter[str]:
+    spent = Counter[str]()
+    for facts in (results.record(node).facts for node in nodes if results.plan.graph[node].stored):
+        counted = SPENT if "plant_steps" in facts else ("belief_steps",)
+        spent.update({name: int(facts.get(name) or 0) for name in counted})
+    return spent
+
+
+class DuringAndAfter(Chart, name="during_and_after"):
+    """Each cell's plant steps, belief steps and violations in training, and its violations and return afterwards."""
+
+    section = "Ranking"
+
+    def draw(self, results: Results, page: Page) -> None:
+        import pandas as pd
+
+        rows = []
+        for name, cell in results.cells.items():
+            nominals = cell.nominal or results.settings[cell.setting].products["nominal"]
+            all_episodes = results.episodes_of(name)
+            for seed, filter in cell.filter.items():
+                episodes = all_episodes[all_episodes["seed"] == seed]
+                spent = _training(results, _foundations(results, nominals[seed]) | _foundations(results, filter))
+                after = len(episodes), episodes["violations"].sum(), episodes["return"].mean()
+                rows.append((name, seed, *(spent[column] for column in SPENT), *after))
+        table = pd.DataFrame(rows, columns=["cell", "seed", *SPENT, "episodes", "violations", "return"])
+        page.table("During and after training", table, CAPTION, "training.csv")
