@@ -72,7 +72,9 @@ class Page:
         states = np.zeros((grid[0].size, task.states.size))
         states[:, plane] = np.column_stack([axis.ravel() for axis in grid])
         axes.contourf(*grid, task.margin(states).reshape(grid[0].shape), levels=[-np.inf, 0], colors="#f3c1bd")
-        axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), box_aspect=1)
+        width, height = high - low
+        shape = height / width if 0.5 <= height / width <= 2 else 1  # to scale, where both may be lengths
+        axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), box_aspect=shape)
 
     def export(self) -> None:
         """Turn the figures and tables into the contents of their files."""

@@ -158,5 +158,5 @@ def _states(figure: Figure, task: Task, steps: range, states: Array) -> Any:
     """For any other task without a picture."""
     axes = figure.add_axes(LEFT, xlabel="step", ylabel="state", xlim=(steps.start - 0.5, steps.stop))
     lines = axes.plot(steps, states[:, :MOST_STATES], linewidth=1)
-    axes.legend(lines, _names(task)[:MOST_STATES], loc="upper right", ncols=2, fontsize=8)
+    axes.legend(lines, _names(task)[:MOST_STATES], loc="best", ncols=2, fontsize=8)
     return axes
