@@ -83,6 +83,6 @@ def rate_difference(counts: Array, others: Array, trials: int) -> Interval:
 
 def pareto_front(risk: Array, reward: Array) -> Array:
     """Where no other point is as good in both and better in one."""
-    points, places = np.unique(np.column_stack([risk, -reward]), axis=0, return_inverse=True)
+    points, places = np.unique(np.column_stack([risk, -reward]).astype(float), axis=0, return_inverse=True)
     best_before = np.minimum.accumulate(np.append(np.inf, points[:, 1]))[:-1]
     return np.asarray((points[:, 1] < best_before)[places])

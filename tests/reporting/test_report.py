@@ -76,6 +76,13 @@ def test_a_failed_cell_is_a_gap_everywhere_and_its_message_holds_no_secret(study
         assert not re.search(b"hunter22|open-sesame", path.read_bytes()), path
 
 
+def test_a_suite_whose_cells_all_fail_still_gets_its_report(study):
+    failed = failing(study, "filters={fragile: {type: 'parts.py:Fragile', gain: 2}}", "seeds=[3]")
+    assert all("fragile" in failure for failure in failed.failures), failed.failures
+    assert "1 of 1 cells has no results" in (study.folder / "report.html").read_text("utf-8")
+    assert not list(study.folder.glob("figures/*"))
+
+
 def test_a_faulty_metric_or_chart_costs_only_itself(study, original):
     metrics = ["exits", "list", "short", "words", "unnamed", "taken", "scribbles"]
     charts = ["text", "escapes", "overwrites", "huge", "late", "scribbles"]
