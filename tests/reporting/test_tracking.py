@@ -153,10 +153,10 @@ def test_a_dead_or_silent_server_costs_no_result_and_shows_no_password(study, li
     assert "hunter22" not in printed
 
 
-@pytest.mark.parametrize("uri", ["localhost:5000", "file:///tmp/runs", "htp://me:hunter22@127.0.0.1"])
-def test_a_uri_that_cannot_work_is_refused(uri, tmp_path):
+@pytest.mark.parametrize("scheme", ["", "file://", "htp://", "mssql+pymssql://"])
+def test_a_uri_that_cannot_work_is_refused(scheme, port, tmp_path):
     with pytest.raises(sb.BadInput, match="--tracking-uri") as refused:
-        Tracking(tmp_path, uri).check()
+        Tracking(tmp_path, f"{scheme}me:hunter22@127.0.0.1:{port}").check()
     assert "hunter22" not in str(refused.value)
 
 

@@ -67,6 +67,8 @@ class Tracking:
         except OSError as error:
             if "unsupported URI" in str(error):
                 raise BadInput(f"--tracking-uri: MLflow knows no scheme '{self.uri.partition(':')[0]}'") from None
+            if "No module named" in str(error):
+                raise BadInput(f"--tracking-uri: {error}; install that database driver") from None
             return f"MLflow: {error}; going on, since no result depends on it"
         return None
 
