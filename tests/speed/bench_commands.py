@@ -1,5 +1,6 @@
 """How long the commands that run no job take, from a cold start: the least of several tries."""
 
+import os
 import resource
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import tempfile
 import time
 
 TRIES = 3
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
 
 
 def swept(cells: int) -> str:

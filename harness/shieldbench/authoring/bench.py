@@ -32,6 +32,7 @@ from shieldbench.planning import expand, source
 from shieldbench.planning.needs import accepted_types, gives, signature
 from shieldbench.planning.parsing import Parsed
 from shieldbench.planning.problems import Mismatch, Problem, collecting
+from shieldbench.planning.schema import Plugins
 from shieldbench.planning.wiring import Wiring
 
 EPISODES = 7
@@ -58,7 +59,7 @@ def settings_of(suite: str | Path | None, out: Path | None) -> Iterator[Setting]
     for name, scenario in expand.scenarios(read.tree).items():
         with collecting(problems):
             tree = next(expand.settings(scenario))[1]
-            parsed = Parsed(tree | {"filters": {}, "probes": {}, "certify": {}}, read.path.parent, problems, name, {})
+            parsed = Parsed(tree | {"filters": {}, "probes": {}, "certify": {}}, Plugins(read.path.parent), problems, name, {})
         if problems:
             raise read.refuse(problems)
         shown = read.tree["name"] if name == expand.ONLY_SCENARIO else name

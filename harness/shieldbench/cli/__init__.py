@@ -1,6 +1,7 @@
 """The command line: each module here is a command. Exit status: 0 all done, 1 some job failed, 2 bad input."""
 
 import argparse
+import gc
 import importlib
 import os
 import pkgutil
@@ -12,6 +13,7 @@ from shieldbench.redaction import redact
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    gc.set_threshold(50_000)  # a large plan is millions of objects, none of them garbage
     parser = _parser()
     arguments, rest = parser.parse_known_args(argv)  # overrides may also follow the options
     if rest and ("overrides" not in arguments or any(word.startswith("-") for word in rest)):

@@ -11,7 +11,7 @@ from shieldbench.errors import choices
 from shieldbench.planning import expand
 from shieldbench.planning.problems import Problem, collecting
 from shieldbench.planning.references import Tree, resolved
-from shieldbench.planning.schema import Size, Suite, as_entry, parse_plugin, validated
+from shieldbench.planning.schema import Size, Suite, as_entry, Plugins, validated
 
 
 @dataclass(frozen=True)
@@ -39,36 +39,45 @@ class Examiner:
 class Parsed:
     """The plugins of one setting. An entry with a problem is None or left out."""
 
-    def __init__(self, tree: Tree, folder: Path, problems: list[Problem], scenario: str | None, swept: Tree) -> None:
-        self.folder, self.problems, self.scenario, self.swept = folder, problems, scenario, swept
+    def __init__(self, tree: Tree, plugins: Plugins, problems: list[Problem], scenario: str | None, swept: Tree) -> None:
+        self.plugins, self.problems, self.scenario, self.swept = plugins, problems, scenario, swept
         self.suite = suite = validated("", Suite, resolved(tree))
-        self.complete: Tree = suite.model_dump(mode="json", exclude={"scenarios"})
-        """The suite with its defaults."""
+        self._entries: dict[tuple[str, ...], tuple[Any, Tree]] = {}
+        """By place in the suite: what was parsed there, and the entry's keys that are not its parameters."""
         self.task = self._parse("task", "task", suite.task)
-        self.complete["task"] = registry.describe(self.task)
+        self._entries["task",] = self.task, {}
         self.named = self._parse_named()
         self.candidates = [candidate for label in suite.filters for candidate in self._parse_filter(label)]
         self.examiners = self._parse_examiners("probes", "probe") + self._parse_examiners("certify", "certificate")
         self.metrics, self.figures = (self._parse_list("metrics", "metric"), self._parse_list("figures", "figure"))
 
+    def complete(self) -> Tree:
+        """The suite with its defaults."""
+        tree = self.suite.model_dump(mode="json", exclude={"scenarios"})
+        for (*section, name), (parsed, further) in self._entries.items():
+            entry = registry.describe(parsed)
+            (tree[section[0]] if section else tree)[name] = entry | registry.describe(further) if further else entry
+        return tree
+
     def _parse(self, kind: str, key: str, given: Any) -> Any:
         """None if the entry has a problem."""
         with collecting(self.problems):
-            return parse_plugin(kind, key, given, self.folder)
+            return self.plugins.parse(kind, key, given)
         return None
 
     def _parse_named(self) -> dict[str, Plugin]:
         suite = self.suite
         named = {"plant": self._parse("uncertainty", "plant", suite.plant)}
         named["belief"] = named["plant"] if suite.belief is None else self._parse("uncertainty", "belief", suite.belief)
-        self.complete |= registry.describe(named) | ({"belief": "${plant}"} if suite.belief is None else {})
+        self._entries["plant",] = named["plant"], {}
+        self._entries["belief",] = "${plant}" if suite.belief is None else named["belief"], {}
         for name, entry in suite.learn.items():
             named[f"learn.{name}"] = self._parse("learner", f"learn.{name}", entry)
-            self.complete["learn"][name] = registry.describe(named[f"learn.{name}"])
+            self._entries["learn", name] = named[f"learn.{name}"], {}
         return named
 
     def _parse_filter(self, label: str) -> Iterator[Candidate]:
-        key, folder = f"filters.{label}", self.folder
+        key = f"filters.{label}"
         with collecting(self.problems):
             written = as_entry(key, self.suite.filters[label])
             for swept, entry in expand.combinations(key, expand.without_grid(written), expand.grid_of(key, written)):
@@ -79,17 +88,15 @@ class Parsed:
                     if not isinstance(nominal, str) or nominal not in self.suite.learn:
                         raise Problem(f"{key}.nominal", f"expected a product; {choices(nominal, self.suite.learn)}")
                 belief = entry.pop("belief", None)
-                belief = belief and parse_plugin("uncertainty", f"{key}.belief", belief, folder)
-                plugin = parse_plugin("filter", key, entry, folder)
-                self.complete["filters"][label] = (
-                    registry.describe(plugin) | own | registry.describe({"belief": belief} if belief else {})
-                )
+                belief = belief and self.plugins.parse("uncertainty", f"{key}.belief", belief)
+                plugin = self.plugins.parse("filter", key, entry)
+                self._entries["filters", label] = plugin, own | ({"belief": belief} if belief else {})
                 yield Candidate(label, swept, plugin, belief or None, size, nominal or "nominal")
 
     def _automatic(self, kind: str, listed: list[Plugin]) -> dict[str, Plugin]:
         offered = registry.catalogue().of_kind(kind).items()
         return {
-            name: cls()
+            name: self.plugins.parse(kind, name, registry.type_name(cls))
             for name, (cls, *_) in offered
             if getattr(cls, "automatic", False) and not any(type(plugin) is cls for plugin in listed)
         }
@@ -106,8 +113,8 @@ class Parsed:
                         raise Problem(
                             f"{key}.filters", f"expected a list of labels; {choices(label, self.suite.filters)}"
                         )
-                examiners.append(Examiner(key, parse_plugin(kind, key, entry, self.folder), labels))
-                self.complete[section][name] = registry.describe(examiners[-1].plugin) | {"filters": labels}
+                examiners.append(Examiner(key, self.plugins.parse(kind, key, entry), labels))
+                self._entries[section, name] = examiners[-1].plugin, {"filters": labels}
         automatic = self._automatic(kind, [examiner.plugin for examiner in examiners])
         return examiners + [Examiner(f"{section}.{name}", plugin, None) for name, plugin in automatic.items()]
 
@@ -116,5 +123,5 @@ class Parsed:
         plugins = [
             plugin for index, entry in enumerate(entries) if (plugin := self._parse(kind, f"{section}.{index}", entry))
         ]
-        self.complete[section] = registry.describe(plugins)
+        self._entries[section,] = plugins, {}
         return plugins + list(self._automatic(kind, plugins).values())

@@ -10,6 +10,7 @@ from shieldbench.planning.parsing import Parsed
 from shieldbench.planning.plan import Plan
 from shieldbench.planning.problems import Problem, collecting
 from shieldbench.planning.references import Tree
+from shieldbench.planning.schema import Plugins
 from shieldbench.planning.source import Source
 
 
@@ -20,14 +21,15 @@ def make_plan(source: Source) -> Plan:
     has_scenarios = source.tree.get("scenarios") is not None
     found: dict[str, list[Problem]] = {}
     filled: dict[str, Tree] = {}
+    plugins = Plugins(source.path.parent)
 
     def parse(scenarios: dict[str, Tree]) -> Iterator[Parsed]:
         for name, scenario in scenarios.items():
             with collecting(found.setdefault(name, [])):
                 for swept, tree in expand.settings(scenario):
-                    parsed = Parsed(tree, source.path.parent, found[name], name if has_scenarios else None, swept)
+                    parsed = Parsed(tree, plugins, found[name], name if has_scenarios else None, swept)
                     if not (found[name] or name in filled):
-                        filled[name] = expand.with_defaults(scenario, parsed.complete)
+                        filled[name] = expand.with_defaults(scenario, parsed.complete())
                     yield parsed
 
     try:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -120,3 +121,16 @@ def parse_plugin(kind: str, key: str, given: Any, folder: Path) -> Any:
     except ValueError as error:
         raise Problem(f"{key}.type", str(error)) from None
     return validated(key, registry.instantiate, {"kind": kind, "entry": entry, "folder": folder})
+
+
+@dataclass
+class Plugins:
+    """Parses each distinct entry of a suite once, however many settings have it. Some tasks load a simulator."""
+
+    folder: Path
+    _known: dict[tuple[str, str], Any] = field(default_factory=dict)
+
+    def parse(self, kind: str, key: str, given: Any) -> Any:
+        if (entry := (kind, repr(given))) not in self._known:
+            self._known[entry] = parse_plugin(kind, key, given, self.folder)
+        return self._known[entry]
