@@ -60,13 +60,14 @@ def rllib_checkpoint(folder, request):
 
 IMPORTED = {write.__name__: write for write in (python, torch_export, stable_baselines3, rllib_checkpoint)}
 PLUGINS = [
-    pytest.param(cls, id=f"{kind}-{name}", marks=[pytest.mark.slow] if cls.stored or kind == "filter" else [])
+    pytest.param(cls, id=f"{kind}-{name}")
     for kind in EXAMINERS
     for name, (cls, *_) in sorted(registry.catalogue().of_kind(kind).items())
     if cls.__module__.startswith("shieldbench_plugins")
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cls", PLUGINS)
 def test_a_built_in_keeps_its_contract(cls, tmp_path, request):
     small = [f"{name}={value}" for name, value in SMALL.items() if cls.stored and name in cls.model_fields]

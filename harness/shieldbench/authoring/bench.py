@@ -59,7 +59,9 @@ def settings_of(suite: str | Path | None, out: Path | None) -> Iterator[Setting]
     for name, scenario in expand.scenarios(read.tree).items():
         with collecting(problems):
             tree = next(expand.settings(scenario))[1]
-            parsed = Parsed(tree | {"filters": {}, "probes": {}, "certify": {}}, Plugins(read.path.parent), problems, name, {})
+            parsed = Parsed(
+                tree | {"filters": {}, "probes": {}, "certify": {}}, Plugins(read.path.parent), problems, name, {}
+            )
         if problems:
             raise read.refuse(problems)
         shown = read.tree["name"] if name == expand.ONLY_SCENARIO else name

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from shieldbench import registry
@@ -11,7 +10,7 @@ from shieldbench.errors import choices
 from shieldbench.planning import expand
 from shieldbench.planning.problems import Problem, collecting
 from shieldbench.planning.references import Tree, resolved
-from shieldbench.planning.schema import Size, Suite, as_entry, Plugins, validated
+from shieldbench.planning.schema import Plugins, Size, Suite, as_entry, validated
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,9 @@ class Examiner:
 class Parsed:
     """The plugins of one setting. An entry with a problem is None or left out."""
 
-    def __init__(self, tree: Tree, plugins: Plugins, problems: list[Problem], scenario: str | None, swept: Tree) -> None:
+    def __init__(
+        self, tree: Tree, plugins: Plugins, problems: list[Problem], scenario: str | None, swept: Tree
+    ) -> None:
         self.plugins, self.problems, self.scenario, self.swept = plugins, problems, scenario, swept
         self.suite = suite = validated("", Suite, resolved(tree))
         self._entries: dict[tuple[str, ...], tuple[Any, Tree]] = {}
