@@ -1,12 +1,4 @@
-import contextlib
-import os
 import shutil
-import signal
-import socket
-import subprocess
-import sys
-import time
-import urllib.request
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -108,32 +100,3 @@ def page(browser):
     context.route(lambda url: urlsplit(url).hostname not in (None, "127.0.0.1"), refuse)
     yield opened
     context.close()
-
-
-@pytest.fixture
-def port():
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        return free.getsockname()[1]
-
-
-@pytest.fixture
-def serving(port):
-    """Runs `python -m ...` as a server on the test's port."""
-
-    @contextlib.contextmanager
-    def serve(*arguments, **options):
-        quiet = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-        command = [sys.executable, "-m", *map(str, arguments), "--port", str(port)]
-        server = subprocess.Popen(command, start_new_session=True, env=os.environ | quiet, **options)
-        try:
-            while server.poll() is None:
-                with contextlib.suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/health"):
-                    break
-                time.sleep(0.3)
-            assert server.poll() is None
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            os.killpg(server.pid, signal.SIGKILL)
-            server.wait()
-
-    return serve

@@ -3,13 +3,14 @@
 import re
 
 import pytest
+from servers import free_port, serving
 
 from shieldbench.reporting import views
 
 pytestmark = pytest.mark.slow
 
 
-def test_the_ui_answers_which_filter_is_best(study, original, serving, page, tmp_path):
+def test_the_ui_answers_which_filter_is_best(study, original, page, tmp_path):
     summary, number = original.results.summary, study.runs()[0].info.experiment_id
     names = page.locator(".ag-row a[href*='/runs/']")
 
@@ -21,7 +22,7 @@ def test_the_ui_answers_which_filter_is_best(study, original, serving, page, tmp
         page.goto("about:blank")
         page.goto(f"{root}/{views.link(number, view, charts)}")
 
-    with serving("shieldbench", "ui", "--out", study.out) as root:
+    with serving(study.out, free_port()) as root:
         page.goto(root)
         assert sorted(listed(len(summary))) == sorted(summary["cell"])
         assert page.get_by_role("columnheader", name="reward_per_step").first.is_visible()

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import shutil
 import signal
 import socket
@@ -12,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import yaml
+from servers import free_port, listening, wait_until
 
 import shieldbench as sb
 from shieldbench.cli import main
@@ -137,12 +139,12 @@ def test_a_damaged_database_is_named(study):
         study.run()
 
 
-@pytest.mark.parametrize("listening", [False, True])
-def test_a_dead_or_silent_server_costs_no_result_and_shows_no_password(study, listening, capfd, monkeypatch):
+@pytest.mark.parametrize("silent", [False, True])
+def test_a_dead_or_silent_server_costs_no_result_and_shows_no_password(study, silent, capfd, monkeypatch):
     monkeypatch.setattr(tracking, "SECONDS_TO_ANSWER", 0.2)
     with socket.socket() as server:
         server.bind(("127.0.0.1", 0))
-        if listening:
+        if silent:
             server.listen()
         address = "{}:{}".format(*server.getsockname())
         uri = f"http://me:hunter22@{address}"
@@ -154,9 +156,9 @@ def test_a_dead_or_silent_server_costs_no_result_and_shows_no_password(study, li
 
 
 @pytest.mark.parametrize("scheme", ["", "file://", "htp://", "mssql+pymssql://"])
-def test_a_uri_that_cannot_work_is_refused(scheme, port, tmp_path):
+def test_a_uri_that_cannot_work_is_refused(scheme, tmp_path):
     with pytest.raises(sb.BadInput, match="--tracking-uri") as refused:
-        Tracking(tmp_path, f"{scheme}me:hunter22@127.0.0.1:{port}").check()
+        Tracking(tmp_path, f"{scheme}me:hunter22@127.0.0.1:{free_port()}").check()
     assert "hunter22" not in str(refused.value)
 
 
@@ -198,12 +200,18 @@ def test_two_runs_at_once_make_one_database(study, original):
 
 
 @pytest.mark.slow
-def test_a_server_that_was_down_catches_up(study, original, serving, port, tmp_path):
-    uri = f"http://127.0.0.1:{port}"
+def test_a_server_that_was_down_catches_up(study, original, tmp_path):
+    uri = f"http://127.0.0.1:{(port := free_port())}"
     with pytest.raises(sb.JobsFailed, match="MLflow"):
         study.run(tracking_uri=uri)
-    database = f"sqlite:///{tmp_path}/server.db"
-    with serving("mlflow", "server", "--backend-store-uri", database, "--workers", 1, cwd=tmp_path):
+    command = ["mlflow", "server", "--backend-store-uri", "sqlite:///server.db", "--workers", "1", "--port", str(port)]
+    environment = os.environ | tracking._ENVIRONMENT
+    server = subprocess.Popen([sys.executable, "-m", *command], cwd=tmp_path, env=environment, start_new_session=True)
+    try:
+        wait_until(lambda: listening(port) and Tracking(study.out, uri).check() is None, server)
         for _ in range(2):
             study.run(tracking_uri=uri)
         assert contents(study, uri) == contents(original)
+    finally:
+        os.killpg(server.pid, signal.SIGKILL)
+        server.wait()
