@@ -1,5 +1,9 @@
+import os
 import shutil
 from pathlib import Path
+
+# As in a job: on small arrays, further threads only spin. NumPy and torch read this when they are imported.
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 
 import numpy as np
 import pytest

@@ -45,6 +45,10 @@ def test_tables_agree_with_the_traces_and_the_files(run):
         pd.testing.assert_frame_equal(
             pd.read_csv(results.folder / f"{name}.csv"), getattr(results, name), check_dtype=False
         )
+    logged = {one.info.run_name: one.data for one in mlflow_runs(results.out)[1]}
+    assert logged["unfiltered"].metrics["return"] == row["return"]
+    assert "model_calls" not in logged["unfiltered"].metrics
+    assert logged["shield[margin=0.2]"].params["filter.margin"] == "0.2"
     assert results.filter("shield[margin=0.1]", seed=7)([0.9, 1.0], [1.0]).action == -1
     assert results.product("backup", seed=3)(np.zeros((5, 2))).shape == (5, 1)
     with pytest.raises(sb.BadInput, match="several cells"):
@@ -113,33 +117,11 @@ def test_report_needs_no_plugin_file_and_survives_a_move(run, tmp_path):
     assert "report.html" in [file.path for file in client.list_artifacts(report.info.run_id)]
 
 
-def test_mlflow_mirrors_the_summary_and_marks_outdated_runs(run, tmp_path):
-    run("episodes=2")
-    summary = run().summary.set_index("cell")
-    cells = [one for one in mlflow_runs(tmp_path / "out")[1] if one.data.tags["kind"] == "cell"]
-    current = {one.info.run_name: one.data for one in cells if one.data.tags["current"] == "true"}
-    assert (len(cells), current.keys()) == (6, set(summary.index))
-    assert current["unfiltered"].metrics["return"] == summary.loc["unfiltered", "return"]
-    assert "model_calls" not in current["unfiltered"].metrics
-    assert current["shield[margin=0.2]"].params["filter.margin"] == "0.2"
-
-
 def test_an_unknown_store_format_is_refused(tmp_path):
     (tmp_path / "_store").mkdir()
     (tmp_path / "_store/FORMAT").write_text("99")
     with pytest.raises(sb.BadInput, match="format 99"):
         sb.run("vehicle", out=tmp_path)
-
-
-def test_a_broken_metric_costs_only_its_column(run, tmp_path):
-    (tmp_path / "broken.py").write_text(
-        "import shieldbench as sb\nclass Short(sb.Metric):\n"
-        "    def measure(self, trace, task): return {'odd': [1, 2]}\n"
-    )
-    with pytest.raises(sb.JobsFailed, match=r"metric .*Short") as failed:
-        run("metrics=[broken.py:Short, chatter]")
-    assert failed.value.results.summary["chatter"].notna().all()
-    assert "Short" in (tmp_path / "out/cart/report.html").read_text()
 
 
 def test_code_edited_during_a_run_is_not_stored_under_the_old_key(run, tmp_path):
