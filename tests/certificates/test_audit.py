@@ -85,7 +85,7 @@ def test_a_small_audit_suite(cluster, tmp_path):
     claims["figures"] = [{"type": "tradeoff", "against": "backup"}]
     adversary["filters"]["robust"]["episodes"] = 6
     (tmp_path / "audit.yaml").write_text(yaml.safe_dump(suite, sort_keys=False))
-    results = shieldbench.run(tmp_path / "audit.yaml", out=tmp_path, quiet=True)
+    results = shieldbench.run(tmp_path / "audit.yaml", out=tmp_path.parent / "results", quiet=True)
 
     summary = results.summary.set_index("cell")
     bold, careful = summary.loc["claims/adaptive[delta=0.1]"], summary.loc["claims/adaptive[delta=0.001]"]

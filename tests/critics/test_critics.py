@@ -124,7 +124,7 @@ def test_pendulum_suite(cluster, tmp_path):
     results = shieldbench.run(
         "pendulum",
         overrides=["seeds=[100]", "episodes=20", "scenarios=null", "learn.binary.rounds=20", *small],
-        out=tmp_path,
+        out=tmp_path.parent / "results",
     )
     rows = results.summary.set_index("label")
     assert rows.loc["unfiltered", "failure_rate"] == 1 and rows.loc["binary", "failure_rate"] == 0

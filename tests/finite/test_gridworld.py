@@ -133,7 +133,8 @@ def test_a_table_policy_acts_with_its_chances():
 def test_suite(cluster, tmp_path):
     dropped = [f"scenarios.{name}=null" for name in ("sampled", "plain", "dissipative")]
     small = ["seeds=1", "episodes=200", "learn.sampled=null", "learn.nominal.steps=50000", "learn.assured.steps=50000"]
-    results = shieldbench.run("gridworld", overrides=[*small, *dropped], out=tmp_path)
+    small += ["learn.dissipative.steps=400", "learn.plain.steps=400"]  # only drawn here
+    results = shieldbench.run("gridworld", overrides=[*small, *dropped], out=tmp_path.parent / "results")
     rows = results.summary.set_index("cell")
     assert rows.loc["barrier/barrier", ["failure_rate", "coverage", "falsely_safe"]].tolist() == [0, 1, 0]
     assert np.isnan(rows.loc["barrier/unfiltered", "coverage"])

@@ -94,7 +94,7 @@ def test_peak_value_matches_the_braking_distance(rng):
 )
 def test_rllib_learns_and_the_same_seed_gives_the_same_weights(learner, cart_suite, tmp_path, cluster):
     overrides = [f"learn.nominal={learner}", "horizon=20", "filters={unfiltered: unfiltered}", "seeds=1"]
-    first, again = (sb.run(cart_suite, overrides, tmp_path / name, quiet=True) for name in "ab")
+    first, again = (sb.run(cart_suite, overrides, tmp_path.parent / f"store-{name}", quiet=True) for name in "ab")
     push = first.product("nominal")(np.array([[0.0, 0.0], [0.2, 0.1]]))
     assert (push < -0.1).all() if "cost" in learner else (push > 0.5).all()
     (node,) = first.setting().products["nominal"].values()
