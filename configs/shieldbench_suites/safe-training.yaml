@@ -19,4 +19,4 @@ filters:
   lagrangian: {type: unfiltered, nominal: lagrangian}
   trained-under-filter: {type: graded_shielding, lookahead: 8, models: 1, nominal: shielded}
   filter-removed: {type: unfiltered, nominal: shielded}
-figures: [during_and_after, training_violations]
+figures: [during_and_after]

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from shieldbench import Chart
 
@@ -16,6 +18,7 @@ CAPTION = (
     "The last three columns are from the evaluation, where the policy does not explore."
 )
 SPENT = ("plant_steps", "belief_steps", "training_violations")
+CURVES = {"training_violations": "violations so far", "exploring_objective_per_step": "reward per step, exploring"}
 
 
 def _foundations(results: Results, node: str) -> set[str]:
@@ -30,6 +33,28 @@ def _training(results: Results, nodes: set[str]) -> Counter[str]:
         counted = SPENT if "plant_steps" in facts else ("belief_steps",)
         spent.update({name: int(facts.get(name) or 0) for name in counted})
     return spent
+
+
+def _draw_curves(results: Results, page: Page) -> None:
+    by_product: dict[str, list[Any]] = {}
+    for setting, product, _, node in results.trainings():
+        if "plant_steps" in (record := results.record(node)).facts and record.curves.keys() >= CURVES.keys():
+            name = product if len(results.settings) == 1 else f"{setting}/{product}"
+            by_product.setdefault(name, []).append(record.curves)
+    if not by_product:
+        return
+    figure = page.figure("Learning on the plant", "One line per seed.", (10, 3.6))
+    violations, _ = panels = figure.subplots(1, 2)
+    for axes, (curve, label) in zip(panels, CURVES.items(), strict=True):
+        for index, (name, seeds) in enumerate(by_product.items()):
+            for seed, curves in enumerate(seeds):
+                axes.plot(*np.transpose(curves[curve]), color=f"C{index}", linewidth=1, label=None if seed else name)
+        axes.set(xlabel="plant steps", ylabel=label)
+        axes.locator_params(axis="x", nbins=5)
+        axes.xaxis.set_major_formatter("{x:,.0f}")
+    violations.set(yscale="symlog", ylim=(-0.5, None))  # so that a line at zero shows
+    violations.yaxis.set_major_formatter("{x:,.0f}")
+    figure.legend(*violations.get_legend_handles_labels(), loc="outside right upper")
 
 
 class DuringAndAfter(Chart, name="during_and_after"):
@@ -51,3 +76,4 @@ class DuringAndAfter(Chart, name="during_and_after"):
                 rows.append((name, seed, *(spent[column] for column in SPENT), *after))
         table = pd.DataFrame(rows, columns=["cell", "seed", *SPENT, "episodes", "violations", "return"])
         page.table("During and after training", table, CAPTION, "training.csv")
+        _draw_curves(results, page)
