@@ -19,4 +19,11 @@ filters:
   lagrangian: {type: unfiltered, nominal: lagrangian}
   trained-under-filter: {type: graded_shielding, lookahead: 8, models: 1, nominal: shielded}
   filter-removed: {type: unfiltered, nominal: shielded}
+  wrong-belief:
+    type: graded_shielding
+    lookahead: 8
+    models: 1
+    nominal: shielded
+    belief: {type: parameters, mass: 1.1}
+    grid: {margin: [0, 0.1]}
 figures: [during_and_after]

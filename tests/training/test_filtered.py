@@ -80,7 +80,8 @@ def test_the_penalty_teaches_the_policy_to_need_no_correction(cluster, rng):
 def test_the_suite_reports_plant_and_belief_steps_apart(cluster, tmp_path):
     steps = {"scout": 200, "backup": 280, "nominal": 400, "lagrangian": 400, "shielded": 400}
     overrides = [f"learn.{name}.steps={count}" for name, count in steps.items()]
-    results = sb.run("safe-training", [*overrides, "seeds=1", "episodes=2", "horizon=10"], tmp_path, quiet=True)
+    overrides += ["seeds=1", "episodes=2", "horizon=10", "filters.wrong-belief=null"]
+    results = sb.run("safe-training", overrides, tmp_path, quiet=True)
     table = pd.read_csv(results.folder / "training.csv").set_index("cell")
     simulated = results.products.set_index("product")["belief_steps"]
     for_backup = simulated["scout"] + simulated["backup"]
@@ -93,3 +94,4 @@ def test_the_suite_reports_plant_and_belief_steps_apart(cluster, tmp_path):
         "filter-removed": for_backup + simulated["shielded"],
     }
     assert simulated["shielded"] >= 400
+    assert not results.errors
