@@ -65,6 +65,7 @@ def test_vehicle_reproduces_figure_3(vehicle):
     assert all(line.startswith("vehicle:") or "jobs" in line for line in done.stderr.splitlines()), done.stderr
 
 
+@pytest.mark.slow
 def test_a_second_run_starts_no_ray_and_adds_no_mlflow_run(vehicle):
     def count():
         with Tracking(vehicle[0])._client() as client:

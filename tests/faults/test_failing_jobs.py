@@ -9,7 +9,7 @@ import shieldbench as sb
 REASONS = {
     "raises": "RuntimeError: out of luck",
     "nan": "ValueError: the filter returned [nan]",
-    "hangs": "it hung: no progress for 4 s",
+    "hangs": "it hung: no progress for 8 s",
     "segfaults": "its process crashed: Segmentation fault",
 }
 
@@ -19,9 +19,8 @@ def troubled(*troubles):
 
 
 def test_each_fault_names_its_cell_seed_and_step(study):
-    study.run("seeds=[3]")  # so that no import counts against the short patience
     with pytest.raises(sb.JobsFailed) as failed:
-        study.run("seeds=[3]", troubled(*REASONS), patience=4)
+        study.run("seeds=[3]", troubled(*REASONS), patience=8)
     assert len(failed.value.failures) == len(REASONS)
     for trouble, reason in REASONS.items():
         assert f"bad[trouble={trouble}] (seed 3): at step 7: {reason}" in str(failed.value)

@@ -1,9 +1,13 @@
 """Damage, history and pruning."""
 
 import os
+import shutil
+from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
-from comparing import assert_same_tables
+from comparing import assert_same_tables, mlflow_runs
 
 import shieldbench as sb
 from shieldbench.cli import main
@@ -97,3 +101,21 @@ def test_credentials_in_the_url_are_refused_without_repeating_them(tmp_path):
     with pytest.raises(sb.BadInput, match="environment") as refused:
         sb.plan("vehicle", out=tmp_path, store="s3://me:hunter22@bucket/store")
     assert "hunter22" not in str(refused.value)
+
+
+def test_a_store_of_format_1_opens_whole(tmp_path):
+    """Never write this fixture again: it stands for the results that users have."""
+    fixture = Path(__file__).with_name("format_1")
+    out = shutil.copytree(fixture / "results", tmp_path / "results")
+    results = sb.report("kept", out)
+    for name in ("summary.csv", "episodes.csv"):
+        expected = pd.read_csv(fixture / "expected" / name)
+        pd.testing.assert_frame_equal(pd.read_csv(results.folder / name)[expected.columns], expected, rtol=1e-9)
+    assert sb.load("kept", out, run=results.manifest.id).manifest.keys == results.manifest.keys
+    assert len(mlflow_runs(out, "kept")) > len(results.cells)
+    for name in results.cells:
+        (trace,) = results.traces(name)
+        np.testing.assert_allclose(results.product("nominal")(trace.states[:, 0]), trace.proposed[:, 0], atol=1e-6)
+        assert results.task().allows(results.filter(name)(trace.states[:, 0], trace.proposed[:, 0]).action).all()
+    for *_, node in results.trainings():
+        assert isinstance(results.open(node), sb.Product | sb.Model)

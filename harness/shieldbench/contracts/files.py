@@ -128,8 +128,9 @@ class Parcel:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        loaded = [module.__file__ for name, module in list(sys.modules.items()) if name.startswith(FILE_MODULE)]
-        return _unwrap, ([file for file in loaded if file and Path(file).exists()], pickle.dumps(self.value))
+        content = pickle.dumps(self.value)
+        named = [name for name in list(sys.modules) if name.startswith(FILE_MODULE) and name.encode() in content]
+        return _unwrap, ([sys.modules[name].__file__ for name in named], content)
 
 
 def _unwrap(files: list[str], content: bytes) -> Parcel:

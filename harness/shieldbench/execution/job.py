@@ -44,7 +44,7 @@ class Job:
         watchdog = Watchdog(self.token, self.patience)
         try:
             with watchdog:
-                return self._build(Reporter(post, watchdog))
+                return self._build(Reporter(post, watchdog), watchdog)
         except (Exception, SystemExit) as error:
             return Failure(f"{type(error).__name__}: {error}", traceback.format_exc(), watchdog.step)
 
@@ -58,7 +58,7 @@ class Job:
             return None
         return Failure(reason, remains.traceback, remains.step)
 
-    def _build(self, reporter: Reporter) -> tuple[bytes, Record] | Failure:
+    def _build(self, reporter: Reporter, watchdog: Watchdog) -> tuple[bytes, Record] | Failure:
         places, log = self.shipment.arrive(), reporter.log
         graph = {name: Node(**relocated(json.loads(node), places)) for name, node in self.graph.items()}
         if fingerprints(graph) != self.fingerprints:
@@ -66,6 +66,7 @@ class Job:
         if self.checkpoint:
             reporter.resume(self.checkpoint)
         with threadpool_limits(1):
+            watchdog.feed()
             product = Builder(graph, self.inputs.__getitem__).build(self.node, log)
         promised = graph[self.node].plugin.signature()[1]
         if not isinstance(product, promised):

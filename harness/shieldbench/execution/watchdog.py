@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+SECONDS_TO_START = 120
+"""Added to the patience until the first `feed`, since a new worker has its imports to do."""
 _STEP_WIDTH = 20
 
 
@@ -22,7 +24,7 @@ class Watchdog:
         self._file = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         os.write(self._file, b" " * _STEP_WIDTH)
         faulthandler.enable(self._file, all_threads=False)
-        self.feed()
+        self.feed(SECONDS_TO_START)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -31,8 +33,8 @@ class Watchdog:
         os.close(self._file)
         self.path.unlink(missing_ok=True)
 
-    def feed(self) -> None:
-        faulthandler.dump_traceback_later(self.patience, file=self._file, exit=True)
+    def feed(self, grace: float = 0) -> None:
+        faulthandler.dump_traceback_later(self.patience + grace, file=self._file, exit=True)
 
     def at(self, step: int) -> None:
         self.step = step
