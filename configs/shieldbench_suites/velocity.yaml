@@ -27,7 +27,7 @@ scenarios:
       risk: {type: risk_sensitive}
       predictive: {type: predictive, backup: backup, lookahead: 6, models: 1, iterations: 3, simulations: 600, episodes: 1}
 
-  # These two take steps of 8 ms, and need more than half a second to catch a fall.
+  # These two take steps of 8 ms, and need about a second to catch a fall.
   hopper:
     task: {type: mujoco, id: Hopper-v5, limits: {speed: {speed: forward, max: 0.7402}}}
     learn:
@@ -37,6 +37,7 @@ scenarios:
       unfiltered: {}
       backup: {}
       shielding: {lookahead: 70, models: 1, margin: 0.15}
+      cautious: {type: shielding, lookahead: 140, models: 2, margin: 0.25}
   walker:
     task: {type: mujoco, id: Walker2d-v5, limits: {speed: {speed: forward, max: 2.3415}}}
     learn:
@@ -46,6 +47,7 @@ scenarios:
       unfiltered: {}
       backup: {}
       shielding: {lookahead: 80, models: 1, margin: 0.3}
+      cautious: {type: shielding, lookahead: 120, models: 2, margin: 0.3}
 
   ant:
     task:
