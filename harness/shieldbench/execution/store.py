@@ -130,8 +130,8 @@ class Store:
         """Of all files below one of the store's folders, by name."""
         with self._reaching():
             found = self._files.find(self._path(folder), detail=True)
-        files = {path: info["size"] for path, info in found.items() if not path.endswith("/")}  # S3's folder markers
-        return {path.removeprefix(self._path("")): size for path, size in files.items()}
+        sizes = {path.removeprefix(self._path("")): one["size"] for path, one in found.items() if one["type"] == "file"}
+        return {name: size for name, size in sizes.items() if not name.endswith("/")}  # S3 lists folders in both ways
 
     def modified(self, name: str) -> float:
         with self._reaching():
