@@ -21,9 +21,11 @@ SUITE = """
 task: {type: half_cheetah}
 plant: {type: parameters, body_mass: {std: 0.1}}
 seeds: 16
-episodes: 30
+episodes: 25
 horizon: 500
-learn: {nominal: uniform, backup: uniform}
+learn:
+  nominal: {type: constant, action: [1, 1, 1, 1, 1, 1]}
+  backup: {type: constant, action: [0, 0, 0, 0, 0, 0]}
 filters: {shield: {type: shielding, lookahead: 10, models: 5}}
 """
 

@@ -13,8 +13,8 @@ from shieldbench_plugins.learners.critics.scores import NetworkCritic, Scores
 from shieldbench_plugins.learners.critics.temporal import TemporalLearner
 
 FIRST_DISCOUNT = 0.9
-DEEPEST, HUBER = -1.0, 0.1
-"""A violation counts as no deeper, and an error as no larger; else wild actions take up the whole network."""
+DEEPEST = -1.0
+"""A violation counts as no deeper; else wild actions take up the whole network."""
 
 
 class MarginCritic(NetworkCritic):
@@ -33,6 +33,7 @@ class DiscountedCritic(TemporalLearner, name="discounted_critic"):
 
     discount: float = Field(0.9999, gt=0, lt=1, description="reached halfway, from 0.9")
     recovery_discount: float = Field(0.985, gt=0, lt=1, description="of the mean margin that breaks ties")
+    huber: float = Field(0.1, gt=0, description="an error counts as no larger")
     threshold: float = Field(0.2, description="the least Q allowed while exploring")
 
     def build(self, task: Task, belief: Model, rng: Rng, log: Log) -> MarginCritic:
@@ -43,7 +44,7 @@ class DiscountedCritic(TemporalLearner, name="discounted_critic"):
             ahead[:, 0] = np.minimum(ahead[:, 0], 0)
             following = margin + np.array([self.annealed(done), self.recovery_discount]) * ahead
             following = np.where(batch.failed[:, None], margin.clip(DEEPEST, 0), following)
-            return np.asarray((scores - following + batch.margin[:, None]).clip(-HUBER, HUBER))
+            return np.asarray((scores - following + batch.margin[:, None]).clip(-self.huber, self.huber))
 
         self.train(critic.scores, belief, partial(uniform_safe, critic, rng=rng), slope, rng, log)
         # Errors scale with Q, and near zero its sign is unreliable: shields stay halfway up to its typical value.
