@@ -62,7 +62,7 @@ def connect(workers: int | None, address: str | None = None, *, gpus: bool = Fal
     """The cluster that this process already uses, the one at `address`, or else a private one."""
     with contextlib.ExitStack() as stack:
         if not ("ray" in sys.modules and sys.modules["ray"].is_initialized()):
-            stack.enter_context(mock.patch.dict(os.environ, _QUIET))
+            stack.enter_context(_environment(_QUIET))
             _join(stack, address) if address else _start(stack, workers or cores(), gpus)
         private = os.environ.get("RAY_AUTH_TOKEN") == _PRIVATE["RAY_AUTH_TOKEN"]
         yield Session(str(Path.cwd()), os.environ.get("HOME")) if private else Session()
@@ -81,12 +81,12 @@ def _start(stack: contextlib.ExitStack, workers: int, gpus: bool) -> None:
     home = stack.enter_context(tempfile.TemporaryDirectory(prefix="shieldbench-", ignore_cleanup_errors=True))
     # A new cluster asks cloud metadata addresses where it runs, unless this file exists.
     Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-    stack.enter_context(mock.patch.dict(os.environ, _PRIVATE))
+    stack.enter_context(_environment(_PRIVATE))
     # The variable comes too late if the caller has imported Ray.
     stack.enter_context(mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
     places = {"HOME": home, "TMPDIR": home, "PYTHONUSERBASE": site.getuserbase()}
     places["RAY_TMPDIR"] = os.environ.get("RAY_TMPDIR", "/tmp")  # its sockets' paths have to be short
-    with mock.patch.dict(os.environ, _WORKERS | places):
+    with _environment(_WORKERS | places):
         size = {"num_cpus": workers, "num_gpus": None if gpus else 0, "object_store_memory": 2**30}
         try:
             _init(stack, address="local", include_dashboard=False, **size)
@@ -100,3 +100,15 @@ def _init(stack: contextlib.ExitStack, **options: Any) -> None:
     stack.callback(ray.shutdown)
     with warnings.catch_warnings(action="ignore"):
         ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
+
+
+@contextlib.contextmanager
+def _environment(variables: dict[str, str]) -> Iterator[None]:
+    """Touches only these. `mock.patch.dict` would also undo what another thread has set meanwhile."""
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            os.environ.pop(name, None) if value is None else os.environ.update({name: value})
