@@ -10,12 +10,13 @@ learn:
   backup: {type: lqr}
   reach: {type: reachability}
   binary: {type: binary_critic}
+  # Without noise, Fisac's critics do better with a squared loss and a short tie-breaker (chosen on seeds 100 to 103).
   # The binary critic's protocol: 40 rounds of 10 episodes from safe starts, under the uniform safe policy.
   fisac:
     {type: discounted_critic, starts: task, episodes: 10, horizon: 200, exploration: 0, threshold: 0.5,
-     hidden: [32, 32], learning_rate: 0.01}
+     hidden: [32, 32], learning_rate: 0.01, huber: 10, recovery_discount: 0.5}
   # These two may start anywhere, and fail as often as they like.
-  fisac_anywhere: {type: discounted_critic}
+  fisac_anywhere: {type: discounted_critic, huber: 10, recovery_discount: 0.5}
   risk: {type: risk_critic, nominal: leaning}
   recovery: {type: recovery_policy, critic: risk}
 filters:
