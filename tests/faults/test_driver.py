@@ -14,6 +14,8 @@ from comparing import assert_same_tables, mlflow_runs
 from servers import free_port, serving, wait_until
 
 import shieldbench as sb
+from shieldbench.execution.codec import decode
+from shieldbench.execution.store import Store
 
 
 def session_members(leader):
@@ -59,6 +61,22 @@ def test_sigkill_at_20_random_moments(study, undisturbed):
         kills += driver.returncode == -signal.SIGKILL
         wait_until(lambda pid=driver.pid: not session_members(pid))
         study.assert_resumes_to(undisturbed)
+
+
+@pytest.mark.slow
+def test_sac_resumes_from_its_checkpoint_to_the_same_weights(study, tmp_path):
+    overrides = ["seeds=1", "learn.nominal={type: sac, steps: 100000, warmup: 1000, hidden: [32, 32], horizon: 20}"]
+    driver = study.start(*overrides)
+    wait_until(lambda: list(study.out.glob("_store/checkpoints/[!.]*")), driver)
+    driver.kill()
+    driver.communicate()
+    (checkpoint,) = study.out.glob("_store/checkpoints/[!.]*")
+    *_, seconds_before = decode(Store(study.out).checkpoint(checkpoint.name))
+    resumed, whole = study.run(*overrides), sb.run(study.suite, overrides, tmp_path / "whole", quiet=True)
+    first, second = (one.record(one.setting().products["nominal"][0]) for one in (resumed, whole))
+    assert (first.digest, first.curves) == (second.digest, second.curves)
+    assert 0 < seconds_before < first.cpu_seconds
+    assert mlflow_runs(study.out, "study") == mlflow_runs(whole.out, "study")
 
 
 @pytest.mark.slow
