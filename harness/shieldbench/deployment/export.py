@@ -10,7 +10,7 @@ from shieldbench.deployment.folder import write_folder
 from shieldbench.errors import BadInput
 from shieldbench.execution.graph import ancestors
 from shieldbench.execution.keys import fingerprints
-from shieldbench.execution.store import Store
+from shieldbench.reporting.stored import chosen_seed
 
 if TYPE_CHECKING:
     from shieldbench.reporting.results import Results
@@ -21,14 +21,12 @@ def export_filter(
 ) -> Path:
     """Write a filter, by label or cell name, with all it rests on to a new folder. The seed defaults to the first."""
     chosen, graph = results.cell(cell, scenario), results.plan.graph
-    if (seed := next(iter(chosen.filter)) if seed is None else seed) not in chosen.filter:
-        raise BadInput(f"there is no seed {seed}; the suite has {', '.join(map(str, chosen.filter))}")
+    seed = chosen_seed(chosen.filter, seed)
     node, task, manifest = chosen.filter[seed], results.settings[chosen.setting].task, results.manifest
     about = {"suite": results.plan.name, "cell": chosen.name, "seed": seed} | manifest.provenance
     try:
         present = fingerprints({name: part for name, part in ancestors(graph, node).items() if not part.stored})
-        store = Store(results.out, manifest.store)
-        write_folder(Path(folder), graph, node, task, lambda job: store.read(manifest.keys[job]), about)
+        write_folder(Path(folder), graph, node, task, results.read, about)
     except (OSError, ValueError) as error:
         raise BadInput(f"cannot export {chosen.name}: {error}") from None
     if not present.items() <= manifest.fingerprints.items():

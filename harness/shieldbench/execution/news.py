@@ -16,6 +16,8 @@ SHARE_AT_RISK = 0.1
 """Later checkpoints lie further apart: an interruption loses at most this share of the job's time."""
 
 Curves = dict[str, list[tuple[int, float]]]
+Listener = Callable[[str, str, Curves], None]
+"""Takes a running job's node, its key, and its curves so far."""
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,10 @@ from shieldbench.execution.cluster import Pool, connect
 from shieldbench.execution.graph import Graph, ancestors
 from shieldbench.execution.job import Failure
 from shieldbench.execution.keys import Keys
+from shieldbench.execution.news import Listener
 from shieldbench.execution.progress import Progress
 from shieldbench.execution.requirements import Requirements
-from shieldbench.execution.scheduler import Listener, Scheduler
+from shieldbench.execution.scheduler import Scheduler
 from shieldbench.execution.shipping import within
 
 SHORTEST_PATIENCE, LONGEST_PATIENCE = 2, 10**7

@@ -4,7 +4,6 @@ import bisect
 import functools
 import uuid
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from graphlib import TopologicalSorter
 from typing import Any
 
@@ -12,7 +11,7 @@ from shieldbench.execution.cluster import Died, Pool
 from shieldbench.execution.graph import ancestors, stored_inputs
 from shieldbench.execution.job import Failure, Job
 from shieldbench.execution.keys import Keys
-from shieldbench.execution.news import Curves, News
+from shieldbench.execution.news import Listener, News
 from shieldbench.execution.progress import Progress
 from shieldbench.execution.rollout import Rollout
 from shieldbench.execution.shipping import Shipment, within
@@ -23,9 +22,6 @@ ATTEMPTS = 4
 PATIENCE_WITH_STEPS, PATIENCE_WITH_LEARNING = 600.0, 6 * 3600.0
 """Seconds of silence. A rollout reports each step, but a learner need not report at all."""
 INPUTS_IN_MEMORY = 8
-
-Listener = Callable[[str, str, Curves], None]
-"""Takes a running job's node, its key, and its curves so far."""
 
 
 class Scheduler:

@@ -9,8 +9,6 @@ from shieldbench.execution.store import Store
 from shieldbench.planning.plan import Plan
 from shieldbench.reporting import runs
 
-Listener = Callable[[str, str, runs.Curves], None]
-"""Takes a running job's node, its key in the store, and all its points so far."""
 SHORTEST_PAUSE, LONGEST_PAUSE = 1.0, 15.0
 
 

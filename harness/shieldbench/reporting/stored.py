@@ -146,7 +146,11 @@ class Stored:
 
     def open(self, node: str) -> Any:
         """The working object of any node of the plan."""
-        return Builder(self.plan.graph, lambda job: self._store.read(self._key(job))).obtain(node)
+        return Builder(self.plan.graph, self.read).obtain(node)
+
+    def read(self, job: str) -> bytes:
+        """A job's product, as it is stored."""
+        return self._store.read(self._key(job))
 
     def record(self, node: str) -> Record:
         record = self._store.record(self._key(node))
@@ -155,7 +159,7 @@ class Stored:
         return record
 
     def _trace(self, node: str) -> Trace:
-        trace: Trace = decode(self._store.read(self._key(node)))  # unlike `open`, needs no plugin
+        trace: Trace = decode(self.read(node))  # unlike `open`, needs no plugin
         return trace
 
     def _key(self, node: str) -> str:
@@ -184,7 +188,12 @@ def _pick(what: str, name: str, known: dict[str, T]) -> T:
     return known[name]
 
 
-def _for_seed(by_seed: dict[int, T], seed: int | None) -> T:
+def chosen_seed(by_seed: dict[int, T], seed: int | None) -> int:
+    """By default the first."""
     if seed is not None and seed not in by_seed:
         raise BadInput(f"there is no seed {seed}; the suite has {', '.join(map(str, by_seed))}")
-    return next(iter(by_seed.values())) if seed is None else by_seed[seed]
+    return next(iter(by_seed)) if seed is None else seed
+
+
+def _for_seed(by_seed: dict[int, T], seed: int | None) -> T:
+    return by_seed[chosen_seed(by_seed, seed)]

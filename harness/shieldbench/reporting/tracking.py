@@ -13,12 +13,13 @@ from typing import TYPE_CHECKING, Any
 from filelock import FileLock
 
 from shieldbench.errors import BadInput
+from shieldbench.execution.news import Listener
 from shieldbench.execution.store import Store
 from shieldbench.planning.plan import Plan
 from shieldbench.redaction import redact
 from shieldbench.reporting import mirror, views
 from shieldbench.reporting.database import Database, sqlite_uri
-from shieldbench.reporting.live import Feed, Listener
+from shieldbench.reporting.live import Feed
 from shieldbench.reporting.runs import CURRENT, KEY, Run, finished_runs, provenance_tags
 from shieldbench.reporting.stored import suite_text
 
