@@ -74,6 +74,8 @@ class Pool:
     def __exit__(self, *_: object) -> None:
         import ray
 
+        if not self.session.borrowed:  # its jobs end with it, and Ray can abort if one completes as it is cancelled
+            return
         for reference in list(self._running):
             ray.cancel(reference, force=True)  # after a soft cancel, force no longer stops native loops
             self._release(reference)

@@ -36,9 +36,10 @@ _WORKERS = {
 
 @dataclass(frozen=True)
 class Session:
-    """For a private cluster, the driver's surroundings, which its jobs share."""
-
+    borrowed: bool
+    """Whether it began before this run, and so outlasts it."""
     folder: str | None = None
+    """For a private cluster, the driver's folder and home, which its jobs share."""
     home: str | None = None
 
     @property
@@ -61,11 +62,11 @@ def cores() -> int:
 def connect(workers: int | None, address: str | None = None, *, gpus: bool = False) -> Iterator[Session]:
     """The cluster that this process already uses, the one at `address`, or else a private one."""
     with contextlib.ExitStack() as stack:
-        if not ("ray" in sys.modules and sys.modules["ray"].is_initialized()):
+        if not (borrowed := "ray" in sys.modules and sys.modules["ray"].is_initialized()):
             stack.enter_context(_environment(_QUIET))
             _join(stack, address) if address else _start(stack, workers or cores(), gpus)
         private = os.environ.get("RAY_AUTH_TOKEN") == _PRIVATE["RAY_AUTH_TOKEN"]
-        yield Session(str(Path.cwd()), os.environ.get("HOME")) if private else Session()
+        yield Session(borrowed, str(Path.cwd()), os.environ.get("HOME")) if private else Session(borrowed)
 
 
 def _join(stack: contextlib.ExitStack, address: str) -> None:
