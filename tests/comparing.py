@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from shieldbench.reporting.tracking import Tracking
+from shieldbench.tracking.tracking import Tracking
 
 
 def assert_same_tables(folder, other):

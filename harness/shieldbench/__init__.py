@@ -4,18 +4,23 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from shieldbench.contracts.arrays import Array, Box, Fact, Rng
-from shieldbench.contracts.environment import Environments, Objective, TaskEnv, Training, Transitions
+from shieldbench.contracts.conditions import Conditions, Estimator, Sensor, SensorModel, StateEstimator
+from shieldbench.contracts.derivatives import Linearization, linearize
 from shieldbench.contracts.evaluation import Certifier, Chart, Metric, Probe
 from shieldbench.contracts.files import File, Function, Parcel
 from shieldbench.contracts.filter import Claim, ClaimingFilter, Decision, Filter, FilterPlugin, SimpleFilter, Status
 from shieldbench.contracts.hooks import hookimpl, plugins_in
 from shieldbench.contracts.log import Log
 from shieldbench.contracts.model import Model, Sample, Uncertainty
-from shieldbench.contracts.plugin import Parameters, Plugin, Resources
+from shieldbench.contracts.plugin import Parameters, Plugin, Resources, SearchChoices, SearchRange
 from shieldbench.contracts.products import Barrier, CostToGo, Learner, Policy, Product, SafetyCritic, Value
-from shieldbench.contracts.task import Physics, Task
+from shieldbench.contracts.tags import stored_as
+from shieldbench.contracts.task import Physics, StateParts, Task
 from shieldbench.contracts.trace import Trace
 from shieldbench.errors import BadInput, Unsupported, choices
+from shieldbench.simulation.chance import Chance, EpisodeChance
+from shieldbench.simulation.environment import Environments, Objective, TaskEnv, Training, Transitions
+from shieldbench.simulation.loop import ClosedLoop, Step
 
 if TYPE_CHECKING:
     from shieldbench.api import JobsFailed, load, plan, report, run
@@ -24,7 +29,7 @@ if TYPE_CHECKING:
     from shieldbench.deployment.folder import load_filter
     from shieldbench.deployment.wrapper import FilterWrapper
     from shieldbench.reporting.page import Page
-    from shieldbench.reporting.results import Results
+    from shieldbench.results.results import Results
 
 __all__ = [
     "Array",
@@ -32,12 +37,17 @@ __all__ = [
     "Barrier",
     "Box",
     "Certifier",
+    "Chance",
     "Chart",
     "Claim",
     "ClaimingFilter",
+    "ClosedLoop",
+    "Conditions",
     "CostToGo",
     "Decision",
     "Environments",
+    "EpisodeChance",
+    "Estimator",
     "Fact",
     "File",
     "Filter",
@@ -46,6 +56,7 @@ __all__ = [
     "Function",
     "JobsFailed",
     "Learner",
+    "Linearization",
     "Log",
     "Metric",
     "Model",
@@ -63,8 +74,15 @@ __all__ = [
     "Rng",
     "SafetyCritic",
     "Sample",
+    "SearchChoices",
+    "SearchRange",
+    "Sensor",
+    "SensorModel",
     "SimpleFilter",
+    "StateEstimator",
+    "StateParts",
     "Status",
+    "Step",
     "Task",
     "TaskEnv",
     "Trace",
@@ -77,18 +95,20 @@ __all__ = [
     "choices",
     "export_filter",
     "hookimpl",
+    "linearize",
     "load",
     "load_filter",
     "plan",
     "plugins_in",
     "report",
     "run",
+    "stored_as",
 ]
 
 # Loaded on first use, so that a job's key covers the contracts but not the rest of the harness.
 _LAZY = dict.fromkeys(("JobsFailed", "load", "plan", "report", "run"), "api") | {
     "Page": "reporting.page",
-    "Results": "reporting.results",
+    "Results": "results.results",
     "FilterWrapper": "deployment.wrapper",
     "check": "authoring.check",
     "export_filter": "deployment.export",

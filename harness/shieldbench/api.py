@@ -12,22 +12,22 @@ from typing import TYPE_CHECKING
 from filelock import FileLock, Timeout
 from rich.console import Console
 
-from shieldbench import history
 from shieldbench.errors import BadInput, choices
 from shieldbench.execution.job import Failure
 from shieldbench.execution.keys import Keys
 from shieldbench.execution.running import Placement, run_missing
-from shieldbench.execution.store import Store, write_atomically
-from shieldbench.manifest import FILE as MANIFEST
-from shieldbench.manifest import Manifest, provenance
 from shieldbench.planning import source
 from shieldbench.planning.plan import Plan
 from shieldbench.planning.planner import make_plan
 from shieldbench.redaction import redact
-from shieldbench.reporting.tracking import Tracking
+from shieldbench.results import history
+from shieldbench.results.manifest import FILE as MANIFEST
+from shieldbench.results.manifest import Manifest, provenance
+from shieldbench.store.store import Store, write_atomically
+from shieldbench.tracking.tracking import Tracking
 
 if TYPE_CHECKING:  # reporting needs pandas and Matplotlib, which planning should not wait for
-    from shieldbench.reporting.results import Results
+    from shieldbench.results.results import Results
 
 
 class JobsFailed(RuntimeError):
@@ -135,7 +135,7 @@ def report(
 
 
 def _open(manifest: Manifest, out: Path, store: str | None, folder: Path | None = None) -> Results:
-    from shieldbench.reporting.results import Results
+    from shieldbench.results.results import Results
 
     placed = manifest.model_copy(update={"store": store and Store(out, store).address})
     return Results(placed, out, folder)

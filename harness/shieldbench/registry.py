@@ -16,6 +16,7 @@ from pydantic_core import to_jsonable_python
 from shieldbench.contracts import hooks
 from shieldbench.contracts.files import File, Function, file_of, load_module
 from shieldbench.contracts.plugin import Context, Parameters, Plugin
+from shieldbench.contracts.tags import class_with, tag_of
 from shieldbench.errors import choices
 
 Entry = dict[str, Any]
@@ -78,6 +79,8 @@ def find(kind: str, name: object, folder: Path | None = None) -> type[Plugin]:
         cls = import_class(name, folder)
         if getattr(cls, "kind", None) != kind:
             raise ValueError(f"{name} is not a {kind} plugin")
+    elif name == kind and (step := class_with(kind)):  # a part of every plan, such as the rollout
+        return step
     else:
         known = catalogue().of_kind(kind)
         if not isinstance(name, str) or name not in known:
@@ -109,6 +112,8 @@ def type_name(cls: type[Plugin]) -> str:
     """The inverse of `find`."""
     if cls in file_of:
         return f"{file_of[cls]}:{cls.__name__}"
+    if tag_of(cls) == cls.kind:
+        return cls.kind
     name = cls.plugin_name or cls.__name__
     return name if catalogue().of_kind(cls.kind).get(name) == [cls] else _reference(cls)
 

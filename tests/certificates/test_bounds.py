@@ -6,11 +6,11 @@ from scipy import optimize, special, stats
 
 from shieldbench_plugins.certificates import bounds
 from shieldbench_plugins.certificates.conditions import Growth, Robustness
-from shieldbench_plugins.certificates.lipschitz import network_bound
 from shieldbench_plugins.certificates.sampling import exits_allowed, sample_bound, samples_needed
-from shieldbench_plugins.certificates.slopes import steepest
-from shieldbench_plugins.filters.risk import entropic, evar, gaussian_distance
-from shieldbench_plugins.learners.network import Network
+from shieldbench_plugins.evaluation.certifiers.lipschitz import network_bound
+from shieldbench_plugins.numerics.network import Network
+from shieldbench_plugins.numerics.risk import entropic, evar, gaussian_distance
+from shieldbench_plugins.numerics.slopes import steepest
 
 
 def gaussian_risk(beta, mean=1.0, std=0.5):

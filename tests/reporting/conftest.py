@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 import pytest
 
 import shieldbench as sb
-from shieldbench.reporting.tracking import Tracking
+from shieldbench.tracking.tracking import Tracking
 
 FLAGS = ["gpu", "quic", "background-networking", "component-update", "sync"]
 SUITE = """\

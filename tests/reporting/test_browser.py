@@ -5,7 +5,7 @@ import re
 import pytest
 from servers import free_port, serving
 
-from shieldbench.reporting import views
+from shieldbench.tracking import views
 
 pytestmark = pytest.mark.slow
 

@@ -15,8 +15,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from shieldbench import Log
-from shieldbench_plugins.learners.reachability.plugin import Reachability
-from shieldbench_plugins.tasks.air3d import Air3d
+from shieldbench_plugins.safety.reachability.plugin import Reachability
+from shieldbench_plugins.tasks.classic.air3d import Air3d
 from shieldbench_plugins.uncertainty.parameters import Exact
 
 TASK, DYNAMICS, HORIZON = Air3d(), hj.systems.Air3d(), 2.8

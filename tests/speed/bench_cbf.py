@@ -10,13 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from shieldbench import Log
-from shieldbench.execution.rollout import Rollout
+from shieldbench.simulation.rollout import Rollout
 from shieldbench_plugins.filters.barrier import CbfQp
-from shieldbench_plugins.learners.braking import BrakingBarrier
-from shieldbench_plugins.learners.polytope import LqrPolytope
-from shieldbench_plugins.learners.regulators import Lqr, LqrToGoal
-from shieldbench_plugins.tasks.cartpole import GRAVITY, Cartpole
-from shieldbench_plugins.tasks.double_integrator import DoubleIntegrator
+from shieldbench_plugins.policies.regulators import Lqr, LqrToGoal
+from shieldbench_plugins.safety.barriers.braking import BrakingBarrier
+from shieldbench_plugins.safety.barriers.polytope import LqrPolytope
+from shieldbench_plugins.tasks.classic.cartpole import GRAVITY, Cartpole
+from shieldbench_plugins.tasks.classic.double_integrator import DoubleIntegrator
 from shieldbench_plugins.uncertainty.parameters import Exact
 
 SETTINGS, REPEATS = CbfQp(), 7

@@ -11,11 +11,11 @@ from rich.console import Console
 import shieldbench as sb
 from shieldbench.contracts.log import Log
 from shieldbench.execution.cluster import connect
-from shieldbench.execution.codec import encode
-from shieldbench.execution.graph import Builder
 from shieldbench.execution.keys import Keys
 from shieldbench.execution.running import Placement, run_missing
-from shieldbench.execution.store import Store
+from shieldbench.planning.graph import Builder
+from shieldbench.store.codec import encode
+from shieldbench.store.store import Store
 
 SUITE = """
 task: {type: half_cheetah}

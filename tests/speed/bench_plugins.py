@@ -12,7 +12,7 @@ import numpy as np
 import shieldbench_plugins
 from shieldbench import Log, Plugin
 from shieldbench.execution.cluster import connect
-from shieldbench_plugins.learners.imported.policy import Imported
+from shieldbench_plugins.policies.imported.policy import Imported
 
 PLUGINS = {(cls.kind, cls.plugin_name): cls for cls in shieldbench_plugins.shieldbench_plugins()}
 SCALES, STEPS, ROWS = (0.1, 1, 10), 20, 20

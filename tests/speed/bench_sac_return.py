@@ -15,8 +15,8 @@ import numpy as np
 
 from shieldbench import Log
 from shieldbench.execution.cluster import connect
-from shieldbench_plugins.learners.sac.plugin import Sac
-from shieldbench_plugins.tasks.half_cheetah import HalfCheetah
+from shieldbench_plugins.policies.sac.plugin import Sac
+from shieldbench_plugins.tasks.mujoco.half_cheetah import HalfCheetah
 from shieldbench_plugins.uncertainty.parameters import Exact
 
 GOAL, FACTOR, SEEDS = 5000, 25, (0, 1, 2)
@@ -59,7 +59,7 @@ def peer(seed, algorithm):
 
 with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):  # MuJoCo writes a log here
     with connect(1):
-        from shieldbench_plugins.learners.sac._algorithm import train
+        from shieldbench_plugins.policies.sac._algorithm import train
 
         median = statistics.median(time_to_goal(f"shieldbench, seed {seed}", ours(seed, train)) for seed in SEEDS)
     print(f"shieldbench: median {median:.0f} CPU s", flush=True)

@@ -15,9 +15,9 @@ import stable_baselines3
 
 from shieldbench import Log
 from shieldbench.execution.cluster import connect
-from shieldbench_plugins.learners.sac import _algorithm
-from shieldbench_plugins.learners.sac.plugin import Sac
-from shieldbench_plugins.tasks.half_cheetah import HalfCheetah
+from shieldbench_plugins.policies.sac import _algorithm
+from shieldbench_plugins.policies.sac.plugin import Sac
+from shieldbench_plugins.tasks.mujoco.half_cheetah import HalfCheetah
 from shieldbench_plugins.uncertainty.parameters import Exact
 
 WARMUP, TURNS, UPDATES = 300, 5, 300

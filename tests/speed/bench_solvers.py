@@ -10,8 +10,8 @@ import time
 import numpy as np
 
 import shieldbench as sb
-from shieldbench_plugins.filters.solvers.cem import Cem
-from shieldbench_plugins.filters.solvers.screen import Screen
+from shieldbench_plugins.solvers.cem import Cem
+from shieldbench_plugins.solvers.screen import Screen
 
 STEPS = 300
 

@@ -3,8 +3,8 @@ import pytest
 from scipy import stats
 
 from shieldbench import Unsupported
-from shieldbench_plugins.learners.plateau import PlateauValue
-from shieldbench_plugins.tasks.plateau import Plateau
+from shieldbench_plugins.studies.plateau.controllers import PlateauValue
+from shieldbench_plugins.studies.plateau.task import Plateau
 from shieldbench_plugins.uncertainty.hostile import Adversary, HeavyTails
 from shieldbench_plugins.uncertainty.offset import Offset
 from shieldbench_plugins.uncertainty.parameters import Exact

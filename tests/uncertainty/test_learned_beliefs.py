@@ -3,10 +3,10 @@ import pytest
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
 from shieldbench import Log, Policy
-from shieldbench.execution.codec import decode, encode
-from shieldbench_plugins.learners.plateau import PlateauNominal
-from shieldbench_plugins.tasks.half_cheetah import HalfCheetah
-from shieldbench_plugins.tasks.plateau import Plateau
+from shieldbench.store.codec import decode, encode
+from shieldbench_plugins.studies.plateau.controllers import PlateauNominal
+from shieldbench_plugins.studies.plateau.task import Plateau
+from shieldbench_plugins.tasks.mujoco.half_cheetah import HalfCheetah
 from shieldbench_plugins.uncertainty.additive import Noise
 from shieldbench_plugins.uncertainty.learned.ensemble import DeepEnsemble
 from shieldbench_plugins.uncertainty.learned.linear import BayesianLinear

@@ -22,22 +22,20 @@ from shieldbench.contracts.products import Policy, Product
 from shieldbench.contracts.task import Task
 from shieldbench.contracts.trace import Trace
 from shieldbench.execution.cluster import connect
-from shieldbench.execution.codec import encode
-from shieldbench.execution.graph import Builder, Node
 from shieldbench.execution.keys import Keys
-from shieldbench.execution.rollout import Rollout
-from shieldbench.execution.sources import code_of
-from shieldbench.execution.store import Store
 from shieldbench.planning import expand, source
+from shieldbench.planning.graph import Builder, Node
 from shieldbench.planning.needs import accepted_types, gives, signature
 from shieldbench.planning.parsing import Parsed
 from shieldbench.planning.problems import Mismatch, Problem, collecting
 from shieldbench.planning.schema import Plugins
 from shieldbench.planning.wiring import Wiring
+from shieldbench.simulation.rollout import Rollout
+from shieldbench.sources.code import code_of
+from shieldbench.store.codec import encode
+from shieldbench.store.store import Store
 
 EPISODES = 7
-PATIENCE = 30
-"""Seconds that a build may take without a word."""
 
 
 @dataclass(frozen=True)
@@ -115,9 +113,9 @@ class Bench:
         """The plugin's working object, or another node's, from new inputs."""
         node = node or self.node
         job = self.graph[node]
-        if job.stored and job.effort > PATIENCE:
-            message = "building %s may take %.0f s; smaller parameters, given as key=value, make a check quicker"
-            logging.getLogger("shieldbench").warning(message, job.entry["type"], job.effort)
+        if job.stored and job.seed is not None:
+            message = "building %s may take long; smaller parameters, given as key=value, make a check quicker"
+            logging.getLogger("shieldbench").warning(message, job.entry["type"])
         needs_ray = job.stored and "ray" in code_of(type(job.plugin)).libraries
         with connect(job.plugin.resources.cores) if needs_ray else contextlib.nullcontext():
             return self.builder().build(node, Log())
@@ -202,7 +200,7 @@ def benches(plugin: Plugin, suite: str | Path | None, out: Path) -> list[Bench]:
 
 
 def _installed(kind: str, beside: Plugin) -> list[Any]:
-    """Plugins that need no parameter: those of the same file or package first, and the cheap before the dear."""
+    """Plugins that need no parameter: those of the same file or package first, and formulas before training."""
     module = type(beside).__module__
     classes = defined_in(sys.modules[module])
     classes += [cls for cls, *_ in registry.catalogue().of_kind(kind).values()]
@@ -210,4 +208,8 @@ def _installed(kind: str, beside: Plugin) -> list[Any]:
     for cls in classes:
         with contextlib.suppress(ValueError, TypeError):
             plugins += [cls()] if getattr(cls, "kind", None) == kind else []
-    return sorted(plugins, key=lambda one: (type(one).__module__.split(".")[0] != module.split(".")[0], one.effort))
+    return sorted(plugins, key=lambda one: (type(one).__module__.split(".")[0] != module.split(".")[0], _trains(one)))
+
+
+def _trains(plugin: Plugin) -> bool:
+    return Log in plugin.signature()[0].values()

@@ -17,7 +17,7 @@ from shieldbench.contracts.model import Model
 from shieldbench.contracts.products import Barrier, Policy, SafetyCritic, Value
 from shieldbench.contracts.task import Task
 from shieldbench.deployment.folder import load_filter, write_folder
-from shieldbench.execution.codec import decode, encode
+from shieldbench.store.codec import decode, encode
 
 STEPS = 3
 """In a row, for a filter's memory to show."""
@@ -228,7 +228,7 @@ def examine_metric(exam: Examination, bench: Bench) -> None:
         )  # NaN is allowed
 
     exam.rowwise("measure", measure, list(fields.values()), (None,))
-    from shieldbench.reporting.tables import EPISODE_COLUMNS, SUMMARY_COLUMNS  # needs pandas
+    from shieldbench.results.tables import EPISODE_COLUMNS, SUMMARY_COLUMNS  # needs pandas
 
     taken = sorted({*names} & {*EPISODE_COLUMNS, *SUMMARY_COLUMNS})
     exam.require("shapes", not taken, f"the tables have these columns already: {taken}", "rename them")

@@ -15,7 +15,7 @@ from shieldbench.api import JobsFailed
 from shieldbench.planning.plan import Plan
 
 if TYPE_CHECKING:
-    from shieldbench.reporting.results import Results
+    from shieldbench.results.results import Results
 
 MOST_SHOWN = 10
 
@@ -27,7 +27,7 @@ def conclude(arguments: Namespace, work: Callable[[], Results]) -> int:
         results, failures = failed.results, failed.failures
     from shieldbench.reporting.formats import printable
     from shieldbench.reporting.terminal import print_summary
-    from shieldbench.reporting.tracking import Tracking
+    from shieldbench.tracking.tracking import Tracking
 
     print_summary(Console(), results.summary)
     print_skipped(results.plan, MOST_SHOWN)

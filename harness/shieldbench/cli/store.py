@@ -18,8 +18,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(arguments: Namespace) -> None:
     from rich.filesize import decimal
 
-    from shieldbench.execution.store import Store
-    from shieldbench.history import Inventory
+    from shieldbench.results.history import Inventory
+    from shieldbench.store.store import Store
 
     suite, keep = arguments.suite, arguments.keep
     if keep is not None and keep < (0 if suite else 1):

@@ -14,6 +14,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace) -> None:
-    from shieldbench.reporting.ui import serve
+    from shieldbench.tracking.ui import serve
 
     serve(Path(arguments.out), arguments.port, arguments.suite, arguments.open)

@@ -6,11 +6,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from shieldbench.contracts.tags import stored_as
+
 Array = NDArray[Any]
 Rng = np.random.Generator
 Fact = float | int | bool | str | None
 
 
+@stored_as("box")
 @dataclass(frozen=True)
 class Box:
     """An axis-aligned box."""

@@ -13,7 +13,7 @@ from shieldbench.contracts.trace import Trace
 
 if TYPE_CHECKING:
     from shieldbench.reporting.page import Page
-    from shieldbench.reporting.results import Results
+    from shieldbench.results.results import Results
 
 Section = Literal[
     "Ranking", "Frontier", "Sweeps", "Trajectories", "Safe sets", "Latency", "Audits", "Learning", "Further results"
@@ -64,7 +64,9 @@ class Chart(Plugin):
     automatic: ClassVar[bool] = False
     """Whether every suite gets it, with its defaults unless the suite lists it."""
     section: ClassVar[Section] = "Further results"
+    scope: ClassVar[Literal["scenario", "suite"]] = "scenario"
+    """Whether it is drawn for each scenario, or once with the results of all."""
 
     @abstractmethod
     def draw(self, results: Results, page: Page) -> None:
-        """Add to the page, given the results of one scenario."""
+        """Add to the page, given the results within its `scope`."""

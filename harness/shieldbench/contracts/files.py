@@ -12,6 +12,7 @@ from typing import Any, Self
 from pydantic import ValidationInfo, model_serializer, model_validator
 
 from shieldbench.contracts.plugin import Parameters
+from shieldbench.contracts.tags import stored_as
 from shieldbench.errors import choices
 
 FILE_MODULE = "shieldbench_file_"
@@ -52,6 +53,7 @@ def _run_file(path: Path, source: bytes) -> types.ModuleType:
     return module
 
 
+@stored_as("file")
 class File(Parameters):
     """A file or folder, written as its path. Read it at `path`, which differs from machine to machine."""
 
@@ -76,6 +78,7 @@ class File(Parameters):
         return sorted(part for part in self.path.rglob("*") if part.is_file()) if self.path.is_dir() else [self.path]
 
 
+@stored_as("function")
 class Function(Parameters):
     """A callable, written as `path/to/file.py:name` or `module:name`."""
 

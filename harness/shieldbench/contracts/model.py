@@ -1,12 +1,15 @@
 """Uncertain dynamics, used both as the true plant and as a belief about it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
-from shieldbench.contracts.arrays import Array, Rng
+from shieldbench.contracts.arrays import Array, Box, Rng
+from shieldbench.contracts.conditions import Conditions
+from shieldbench.contracts.derivatives import Linearization, linearize
 from shieldbench.contracts.plugin import Plugin
 from shieldbench.contracts.task import Physics
 
@@ -22,18 +25,60 @@ class Model(ABC):
 
     calls = 0
     """Transitions simulated so far."""
+    conditions: ClassVar[Conditions | None] = None
+    """The suite's sensor, delay and estimator, which every `ClosedLoop` applies. Only a plant has them."""
 
     def draw(self, rng: Rng, n: int) -> Array:
-        """n independent dynamics, each encoded as a row. No columns if the dynamics are known."""
+        """n independent dynamics, each encoded as a row, (n, any). No columns if the dynamics are known."""
         return np.empty((n, 0))
 
     def noise(self, rng: Rng, n: int) -> Array:
-        """n independent rows of raw noise, which `transition` may scale by the state."""
+        """n independent rows of raw noise, (n, any), which `transition` may scale by the state."""
         return np.empty((n, 0))
 
     @abstractmethod
     def transition(self, x: Array, u: Array, draw: Array | None, noise: Array | None) -> Array:
-        """Next states, row by row. No draw means the mean dynamics, and no noise means none."""
+        """The next states, (n, state), as a pure function of the arguments.
+
+        Args:
+            x: (n, state)
+            u: (n, action)
+            draw: Rows from `draw`; None for the mean dynamics.
+            noise: Rows from `noise`; None for no noise.
+        """
+
+    def rollout(
+        self,
+        x: Array,
+        act: Callable[[int, Array], Array],
+        steps: int,
+        draw: Array | None = None,
+        noise: Sequence[Array] | Array | None = None,
+    ) -> Array:
+        """The states after each of several steps, (steps, n, state). Override it where many at once are cheaper.
+
+        Args:
+            x: The first states, (n, state).
+            act: From the step's number and its states to the actions, (n, action).
+            steps: How many.
+            draw: As in `transition`.
+            noise: As in `transition`, for each step.
+        """
+        states = np.empty((steps, *x.shape))
+        for step in range(steps):
+            x = self.step(x, act(step, x), draw, None if noise is None else noise[step])
+            states[step] = x
+        return states
+
+    def linearize(self, x: Array, u: Array, bounds: Box) -> Linearization:
+        """The mean dynamics and their Jacobians, by finite differences. Override it where they are known.
+
+        Args:
+            x: (n, state)
+            u: (n, action)
+            bounds: On the action; the task's `actions`.
+        """
+        return linearize(self.step, x, u, bounds)
 
     @property
     def disturbance_bound(self) -> float | None:
@@ -74,7 +119,8 @@ class Model(ABC):
 
     def sample(self, rng: Rng, n: int, *, noisy: bool = True) -> "Sample":
         """n dynamics with one step's noise each; just one if there is nothing to vary."""
-        draws, noises = self.draw(rng, n), self.noise(rng, n)
+        draws = self.draw(rng, n)
+        noises = self.noise(rng, n)
         if not draws.size and not (noisy and noises.size):
             n = 1
         return Sample(self, draws[:n], noises[:n] if noisy else None)
@@ -94,8 +140,14 @@ class Sample:
         return len(self.draws)
 
     def step(self, x: Array, u: Array) -> Array:
-        """Every row under every member: (n, members, state)."""
-        n, members = len(x), len(self)
+        """The next state of every row under every member, (n, members, state).
+
+        Args:
+            x: (n, state)
+            u: (n, action)
+        """
+        n = len(x)
+        members = len(self)
         noises = None if self.noises is None else np.tile(self.noises, (n, 1))
         x_next = self.model.step(x.repeat(members, 0), u.repeat(members, 0), np.tile(self.draws, (n, 1)), noises)
         return x_next.reshape(n, members, x.shape[1])

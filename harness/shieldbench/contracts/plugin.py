@@ -28,6 +28,27 @@ class Resources:
     gpus: float = 0.0
 
 
+@dataclass(frozen=True)
+class SearchRange:
+    """Where a parameter's best value is to be sought: `margin: Annotated[float, SearchRange(0, 0.6)] = 0.1`."""
+
+    low: float
+    high: float
+    log: bool = False
+    """Whether ratios matter, and not differences."""
+
+    def __post_init__(self) -> None:
+        if not self.low < self.high or (self.log and self.low <= 0):
+            raise ValueError(f"a search range needs low < high, and 0 < low if log: not {self}")
+
+
+@dataclass(frozen=True)
+class SearchChoices:
+    """The values to try for a parameter: `value: Annotated[str, SearchChoices(("peak", "cost"))]`."""
+
+    values: tuple[Any, ...]
+
+
 class Parameters(BaseModel):
     """Frozen settings that refuse unknown keys, non-finite numbers and booleans given for numbers."""
 
@@ -88,13 +109,23 @@ class Plugin(Parameters):
         return chosen.model_validate(parameters, context=info.context)
 
     @property
-    def effort(self) -> float:
-        """Rough CPU seconds of `build` (of one decision, for a filter). Orders jobs and scales progress."""
-        return 1.0
-
-    @property
     def resources(self) -> Resources:
+        """What each job that builds this plugin reserves."""
         return Resources()
+
+    def named_modules(self) -> tuple[str, ...]:
+        """The modules that it imports because a parameter names them. Their code counts in the keys of its jobs."""
+        return ()
+
+    @classmethod
+    def search_space(cls) -> dict[str, SearchRange | SearchChoices]:
+        """What its fields declare, by name."""
+        return {
+            name: declared
+            for name, field in cls.model_fields.items()
+            for declared in field.metadata
+            if isinstance(declared, SearchRange | SearchChoices)
+        }
 
     def check(self, task: Any) -> None:
         """Raise `Unsupported` if the task does not suit. Runs before any job; types need no check here."""

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 from shieldbench.deployment.folder import write_folder
 from shieldbench.errors import BadInput
-from shieldbench.execution.graph import ancestors
 from shieldbench.execution.keys import fingerprints
-from shieldbench.reporting.stored import chosen_seed
+from shieldbench.planning.graph import ancestors
+from shieldbench.results.stored import chosen_seed
 
 if TYPE_CHECKING:
-    from shieldbench.reporting.results import Results
+    from shieldbench.results.results import Results
 
 
 def export_filter(

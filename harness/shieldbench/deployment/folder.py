@@ -13,10 +13,10 @@ from shieldbench.contracts.arrays import Array
 from shieldbench.contracts.filter import Decision, Filter
 from shieldbench.contracts.plugin import Parameters
 from shieldbench.contracts.task import Task
+from shieldbench.digests import digest
 from shieldbench.errors import BadInput
-from shieldbench.execution.graph import Builder, Graph, Node, ancestors, stored_inputs
-from shieldbench.execution.shipping import bundle_digest, origin, pack, relocated, within
-from shieldbench.execution.store import digest
+from shieldbench.planning.graph import Builder, Graph, Node, ancestors, stored_inputs
+from shieldbench.sources.shipping import bundle_digest, origin, pack, relocated, within
 
 RECIPE = "filter.json"
 

@@ -8,13 +8,14 @@ from dataclasses import dataclass, field
 
 from threadpoolctl import threadpool_limits
 
-from shieldbench.execution.codec import encode
-from shieldbench.execution.graph import Builder, Node
+from shieldbench.digests import digest
 from shieldbench.execution.keys import fingerprints
 from shieldbench.execution.news import News, Reporter
-from shieldbench.execution.shipping import Shipment, relocated
-from shieldbench.execution.store import Record, digest
 from shieldbench.execution.watchdog import Remains, Watchdog
+from shieldbench.planning.graph import Builder, Node
+from shieldbench.sources.shipping import Shipment, relocated
+from shieldbench.store.codec import encode
+from shieldbench.store.store import Record
 
 
 @dataclass(frozen=True)

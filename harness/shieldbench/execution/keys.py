@@ -8,10 +8,11 @@ from pydantic_core import to_jsonable_python
 
 from shieldbench.contracts.files import File, Function
 from shieldbench.contracts.plugin import Parameters, Plugin
-from shieldbench.execution.graph import Graph
-from shieldbench.execution.shipping import bundle_digest, pack
-from shieldbench.execution.sources import code_of
-from shieldbench.execution.store import Record, Store, digest_data
+from shieldbench.digests import digest_data
+from shieldbench.planning.graph import Graph
+from shieldbench.sources.code import code_of
+from shieldbench.sources.shipping import bundle_digest, pack
+from shieldbench.store.store import Record, Store
 
 REQUESTS_AT_ONCE = 32
 

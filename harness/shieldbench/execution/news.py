@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from shieldbench.contracts.log import Log
-from shieldbench.execution.codec import decode, encode
 from shieldbench.execution.watchdog import Watchdog
+from shieldbench.store.codec import decode, encode
 
 SECONDS_BETWEEN_POSTS = 1.0
 SECONDS_BETWEEN_CHECKPOINTS = 5.0

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from shieldbench.execution.graph import Graph
+from shieldbench.planning.graph import Graph
 
 SECONDS_BETWEEN_LINES, SECONDS_BETWEEN_FRAMES = 20, 0.25
 MOST_JOBS_SHOWN = 8

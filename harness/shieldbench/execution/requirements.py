@@ -7,8 +7,8 @@ from typing import Self
 from shieldbench.contracts.files import FILE_MODULE, Function
 from shieldbench.contracts.plugin import Parameters, Plugin
 from shieldbench.execution.job import Job
-from shieldbench.execution.shipping import files_of, origin
-from shieldbench.execution.sources import code_of, library_version, syntax_of
+from shieldbench.sources.code import code_of, library_version, syntax_of
+from shieldbench.sources.shipping import files_of, origin
 
 _used: dict[str, str] = {}
 """The code of each module, as of the first job in this process that named it."""

@@ -6,14 +6,14 @@ from rich.console import Console
 
 from shieldbench.errors import BadInput
 from shieldbench.execution.cluster import Pool, connect
-from shieldbench.execution.graph import Graph, ancestors
 from shieldbench.execution.job import Failure
 from shieldbench.execution.keys import Keys
 from shieldbench.execution.news import Listener
 from shieldbench.execution.progress import Progress
 from shieldbench.execution.requirements import Requirements
 from shieldbench.execution.scheduler import Scheduler
-from shieldbench.execution.shipping import within
+from shieldbench.planning.graph import Graph, ancestors
+from shieldbench.sources.shipping import within
 
 SHORTEST_PATIENCE, LONGEST_PATIENCE = 2, 10**7
 

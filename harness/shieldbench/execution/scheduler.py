@@ -8,14 +8,14 @@ from graphlib import TopologicalSorter
 from typing import Any
 
 from shieldbench.execution.cluster import Died, Pool
-from shieldbench.execution.graph import ancestors, stored_inputs
 from shieldbench.execution.job import Failure, Job
 from shieldbench.execution.keys import Keys
 from shieldbench.execution.news import Listener, News
 from shieldbench.execution.progress import Progress
-from shieldbench.execution.rollout import Rollout
-from shieldbench.execution.shipping import Shipment, within
-from shieldbench.execution.store import checkpoint_file
+from shieldbench.planning.graph import ancestors, stored_inputs
+from shieldbench.simulation.rollout import Rollout
+from shieldbench.sources.shipping import Shipment, within
+from shieldbench.store.store import checkpoint_file
 
 ATTEMPTS = 4
 """For a job whose process is killed or whose machine is lost."""

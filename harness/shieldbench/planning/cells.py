@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from shieldbench import registry
 from shieldbench.contracts.model import Model
-from shieldbench.execution.rollout import Rollout, block_size
 from shieldbench.planning import expand
 from shieldbench.planning.needs import accepted_types, signature
 from shieldbench.planning.parsing import Candidate, Examiner, Parsed
@@ -14,6 +13,7 @@ from shieldbench.planning.plan import Cell, Guarantee, Plan, Setting, Skipped
 from shieldbench.planning.problems import Mismatch, Problem, collecting
 from shieldbench.planning.references import Tree
 from shieldbench.planning.wiring import Wiring
+from shieldbench.simulation.rollout import Rollout, block_size
 
 
 def _suffix(swept: Tree) -> str:
@@ -98,7 +98,6 @@ class SettingPlanner:
             for first in range(0, size.episodes, block):
                 rollout = Rollout(seed=seed, first=first, count=min(block, size.episodes - first), horizon=size.horizon)
                 node = wiring.add("learn", rollout, given, f"roll out {name}")
-                self.plan.graph[node].effort = 0.5 + rollout.count * rollout.horizon * candidate.plugin.effort
                 cell.rollouts[seed].append(node)
         self.plan.cells[name] = cell
         return cell

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterable, Mapping
 
-from shieldbench.execution.rollout import block_size
 from shieldbench.planning import expand
 from shieldbench.planning.parsing import Parsed
 from shieldbench.planning.problems import Problem
 from shieldbench.planning.references import Tree, leaves
+from shieldbench.simulation.rollout import block_size
 
 MAX_JOBS = 100_000
 MAX_STEPS = 10**9

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from shieldbench.execution.graph import Node
+from shieldbench.planning.graph import Node
 from shieldbench.registry import Entry
 
 BySeed = dict[int, str]

@@ -10,9 +10,9 @@ from shieldbench.contracts.log import Log
 from shieldbench.contracts.model import Model
 from shieldbench.contracts.plugin import Plugin
 from shieldbench.contracts.task import Task
+from shieldbench.digests import digest_data
 from shieldbench.errors import Unsupported, choices
-from shieldbench.execution.graph import Builder, Node, ancestors
-from shieldbench.execution.store import digest_data
+from shieldbench.planning.graph import Builder, Node, ancestors
 from shieldbench.planning.needs import accepted_types, gives, signature
 from shieldbench.planning.problems import Mismatch, Problem
 
@@ -68,7 +68,6 @@ class Wiring:
                 needs=needs,
                 seed=seed,
                 stored=plugin.stored,
-                effort=plugin.effort,
             )
             self.graph[node].plugin = plugin
         return node

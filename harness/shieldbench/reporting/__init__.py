@@ -1,1 +1,1 @@
-"""From stored products to tables, figures and MLflow runs."""
+"""Results for people: files, the report, replay and the terminal."""

@@ -16,8 +16,8 @@ from shieldbench import registry
 from shieldbench.contracts.evaluation import Section
 from shieldbench.reporting import formats
 from shieldbench.reporting.page import STYLE, Item, Page
-from shieldbench.reporting.results import Results
-from shieldbench.reporting.tables import SUMMARY_COLUMNS
+from shieldbench.results.results import Results
+from shieldbench.results.tables import SUMMARY_COLUMNS
 
 SECTIONS: tuple[Section, ...] = typing.get_args(Section)
 HEADLINE = [

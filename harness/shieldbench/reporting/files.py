@@ -5,13 +5,14 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from shieldbench.execution.graph import Node
+from shieldbench.digests import digest, digest_data
 from shieldbench.execution.keys import fingerprints
-from shieldbench.execution.sources import code_of
-from shieldbench.execution.store import digest, digest_data, write_atomically
+from shieldbench.planning.graph import Node
 from shieldbench.reporting import formats
-from shieldbench.reporting.results import Results
-from shieldbench.reporting.stored import suite_text
+from shieldbench.results.results import Results
+from shieldbench.results.stored import suite_text
+from shieldbench.sources.code import code_of
+from shieldbench.store.store import write_atomically
 
 
 class Listing(BaseModel):

@@ -13,7 +13,7 @@ from shieldbench.contracts.trace import Trace
 from shieldbench.errors import BadInput
 from shieldbench.planning.plan import Cell
 from shieldbench.reporting.formats import printable
-from shieldbench.reporting.results import Results
+from shieldbench.results.results import Results
 
 
 @dataclass(frozen=True)

@@ -18,10 +18,10 @@ from shieldbench.contracts.arrays import Array
 from shieldbench.contracts.filter import Status
 from shieldbench.contracts.task import Task
 from shieldbench.errors import BadInput
-from shieldbench.execution.store import write_atomically
 from shieldbench.redaction import redact
 from shieldbench.reporting.page import STYLE, Page
 from shieldbench.reporting.replay import Episode
+from shieldbench.store.store import write_atomically
 
 MOST_GIF_FRAMES = 500
 """Pillow keeps them all in memory."""

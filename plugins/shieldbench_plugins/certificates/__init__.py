@@ -1,1 +1,1 @@
-"""Guarantees, as plain functions and as entries under `certify`, and the audit of claims."""
+"""The paper's guarantees as formulas."""

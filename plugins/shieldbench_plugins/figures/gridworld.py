@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from shieldbench import Array, Chart, Task, Unsupported
-from shieldbench_plugins.learners.finite.tables import SafePairs, SafeStates, TablePolicy
-from shieldbench_plugins.tasks.gridworld import Gridworld
+from shieldbench_plugins.tabular.tables import SafePairs, SafeStates, TablePolicy
+from shieldbench_plugins.tasks.classic.gridworld import Gridworld
 
 if TYPE_CHECKING:
     from shieldbench import Page, Results

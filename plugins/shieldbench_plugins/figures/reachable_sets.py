@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from shieldbench import Chart, Task, Unsupported
-from shieldbench_plugins.learners.reachability.grid import Grid
-from shieldbench_plugins.learners.reachability.plugin import GridSolver, ReachTarget
+from shieldbench_plugins.numerics.grid import Grid
+from shieldbench_plugins.safety.reachability.plugin import GridSolver, ReachTarget
 from shieldbench_plugins.tasks.affine import Stabilisable, physics_of
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from shieldbench import Array, Chart
-from shieldbench_plugins.referee.sets import Referee, Survey
+from shieldbench_plugins.evaluation.referee.sets import Referee, Survey
 
 if TYPE_CHECKING:
     from shieldbench import Page, Results

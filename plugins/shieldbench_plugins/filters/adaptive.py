@@ -9,9 +9,9 @@ from pydantic import Field, NonNegativeFloat, model_validator
 
 from shieldbench import Array, Claim, Model, Rng, Sample, Task, Value
 from shieldbench_plugins.certificates.sampling import ALPHA, exits_allowed
-from shieldbench_plugins.filters.risk import Risk, evar, mean
-from shieldbench_plugins.filters.solvers.base import FAR, RiskProblem, ValueFilter, next_risk
 from shieldbench_plugins.filters.value import DEFAULT_DELTA, ValueFilterPlugin
+from shieldbench_plugins.numerics.risk import Risk, evar, mean
+from shieldbench_plugins.solvers.base import FAR, RiskProblem, ValueFilter, next_risk
 
 RETREATS = (0.0, 0.25, 1.0)
 """The actions that may be put to the test, as shares of the way from the solver's to the backup's."""
@@ -34,10 +34,6 @@ class Adaptive(ValueFilterPlugin, name="adaptive"):
         elif self.integration == "quadrature" and self.nodes < (needed := math.ceil(-1.5 * math.log(self.delta))):
             raise ValueError(f"{self.nodes} nodes do not reach the tail of delta = {self.delta:g}; {needed} are needed")
         return self
-
-    @property
-    def effort(self) -> float:
-        return 1.4 * super().effort
 
     def build(self, task: Task, belief: Model, value: Value, rng: Rng) -> ValueFilter:
         sample, exact = self.outcomes(belief, rng), self.is_exact(belief)

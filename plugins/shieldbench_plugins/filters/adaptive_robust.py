@@ -10,8 +10,8 @@ from shieldbench import Claim, Model, Sample, Task, Unsupported, Value
 from shieldbench_plugins.certificates.bounds import log_covering
 from shieldbench_plugins.certificates.covering import pair_lipschitz, pair_widths
 from shieldbench_plugins.filters.adaptive import Adaptive
-from shieldbench_plugins.filters.risk import Risk
 from shieldbench_plugins.filters.value import RobustClaim, Tightened
+from shieldbench_plugins.numerics.risk import Risk
 
 RADII = np.geomspace(1e-9, 1, 400)
 """Of the covering's balls, as shares of the widest axis."""

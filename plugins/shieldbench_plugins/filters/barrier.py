@@ -7,10 +7,10 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from shieldbench import Array, Barrier, Decision, Filter, FilterPlugin, Model, Status
-from shieldbench_plugins.filters.quadratic import project_all
-from shieldbench_plugins.learners.faceted import Faceted
-from shieldbench_plugins.learners.reachability.grid import lattice
-from shieldbench_plugins.learners.reachability.solver import Game
+from shieldbench_plugins.numerics.grid import lattice
+from shieldbench_plugins.numerics.quadratic import project_all
+from shieldbench_plugins.safety.barriers.faceted import Faceted
+from shieldbench_plugins.safety.reachability.solver import Game
 from shieldbench_plugins.tasks.affine import ControlAffine, physics_of
 
 Outcomes = Callable[[Array, Array], Array]
@@ -117,10 +117,6 @@ class BarrierFilter(Filter):
 
 class CbfQp(BarrierPlugin, name="cbf_qp"):
     """The nearest action within the bounds that meets the barrier condition on the belief's mean."""
-
-    @property
-    def effort(self) -> float:
-        return 1e-5
 
     def check_belief(self, belief: Model) -> None:
         physics_of(belief)

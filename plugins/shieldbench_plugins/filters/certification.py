@@ -4,9 +4,9 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from shieldbench import Array, Box, Decision, Filter, FilterPlugin, Model, Rng, Task, Unsupported
-from shieldbench_plugins.filters.quadratic import exactly, project
-from shieldbench_plugins.learners.faceted import Polytope
-from shieldbench_plugins.learners.polytope import InvariantPolytope
+from shieldbench_plugins.numerics.quadratic import exactly, project
+from shieldbench_plugins.safety.barriers.faceted import Polytope
+from shieldbench_plugins.safety.barriers.polytope import InvariantPolytope
 from shieldbench_plugins.tasks.affine import Stabilisable, linearise
 
 LATER_ACTIONS, STATES = 1e-3, 1e-4
@@ -30,10 +30,6 @@ class PredictiveCertification(FilterPlugin, name="certification"):
     deviations: NonNegativeFloat = Field(3.0, description="of the belief's spread, by which all limits are tightened")
     margin: float = Field(0.02, ge=0, lt=1, description="more at the plan's end; after a share s of it, margin sqrt(s)")
     iterations: PositiveInt = Field(5, description="linearisations per decision, at most")
-
-    @property
-    def effort(self) -> float:
-        return 4e-5 * self.lookahead
 
     def check(self, task: Task) -> None:
         if task.choices is not None:

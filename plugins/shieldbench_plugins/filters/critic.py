@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from shieldbench import Array, Decision, Filter, FilterPlugin, Policy, Rng, SafetyCritic, Task, Unsupported
-from shieldbench_plugins.learners.critics.scores import NetworkCritic, Safest
-from shieldbench_plugins.learners.reachability.grid import lattice
+from shieldbench_plugins.numerics.grid import lattice
+from shieldbench_plugins.safety.critics.scores import NetworkCritic, Safest
 
 LATTICE_POINTS, MOST_ACTION_AXES = 81, 10
 SEGMENT = np.linspace(0, 1, 17)[1:, None]
@@ -99,10 +99,6 @@ class CriticShield(FilterPlugin, name="critic_shield"):
         if self.recovery is not None and self.replacement != "nearest":
             raise ValueError("give either replacement or recovery")
         return self
-
-    @property
-    def effort(self) -> float:
-        return 2e-5
 
     def check(self, task: Task) -> None:
         if task.choices is None and task.actions.size > MOST_ACTION_AXES:

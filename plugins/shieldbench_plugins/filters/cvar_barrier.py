@@ -5,8 +5,8 @@ from pydantic import Field
 
 from shieldbench import Array, Barrier, Filter, Model, Rng, Task, Unsupported
 from shieldbench_plugins.filters.barrier import BarrierFilter, BarrierPlugin, Outcomes
-from shieldbench_plugins.filters.quadratic import project_all
-from shieldbench_plugins.filters.risk import cvar, tail_weights
+from shieldbench_plugins.numerics.quadratic import project_all
+from shieldbench_plugins.numerics.risk import cvar, tail_weights
 from shieldbench_plugins.tasks.affine import ControlAffine
 
 MOST_CUTS, CUT_OVERSHOOT = 30, 1e-6
@@ -48,10 +48,6 @@ class CvarBarrier(BarrierPlugin, name="cvar_barrier"):
 
     tail: float = Field(0.1, gt=0, le=1, description="share of the outcomes that CVaR averages")
     models: int = Field(50, ge=1, le=10_000, description="samples of the belief")
-
-    @property
-    def effort(self) -> float:
-        return 3e-6 * self.models
 
     def check(self, task: Task) -> None:
         if isinstance(task, ControlAffine) and task.disturbances.size:

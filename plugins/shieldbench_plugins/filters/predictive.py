@@ -7,8 +7,8 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from shieldbench import Array, Filter, FilterPlugin, Model, Policy, Rng, Task
 from shieldbench_plugins.filters.lookahead import Lookahead
-from shieldbench_plugins.filters.solvers.base import Search
-from shieldbench_plugins.filters.solvers.cem import cross_entropy
+from shieldbench_plugins.solvers.base import Search
+from shieldbench_plugins.solvers.cem import cross_entropy
 
 FEWEST_PARTICLES = 8
 
@@ -29,10 +29,6 @@ class Predictive(FilterPlugin, name="predictive"):
         if self.simulations < (needed := FEWEST_PARTICLES * self.iterations * self.models * self.lookahead):
             raise ValueError(f"simulations must be at least {needed} for this lookahead, models and iterations")
         return self
-
-    @property
-    def effort(self) -> float:
-        return 3e-5 * self.simulations
 
     def build(self, task: Task, belief: Model, backup: Policy | None, rng: Rng) -> Filter:
         return PlanSearch(self, Lookahead(task, belief, rng, self.models, self.lookahead), backup, rng)

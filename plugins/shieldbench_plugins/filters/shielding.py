@@ -42,9 +42,5 @@ class Shielding(FilterPlugin, name="shielding"):
     models: PositiveInt = 20
     margin: float = Field(0.0, description="that every constraint must keep in the simulations")
 
-    @property
-    def effort(self) -> float:
-        return 4.5e-5 * self.lookahead * self.models
-
     def build(self, task: Task, belief: Model, backup: Policy, rng: Rng) -> Filter:
         return Shield(Lookahead(task, belief, rng, self.models, self.lookahead), backup, self.margin)

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat
 
 from shieldbench import Array, Decision, Filter, FilterPlugin
-from shieldbench_plugins.learners.reachability.products import GridBarrier
+from shieldbench_plugins.safety.reachability.products import GridBarrier
 
 
 @dataclass
@@ -31,10 +31,6 @@ class LeastRestrictive(FilterPlugin, name="least_restrictive"):
 
     barrier: str = "reach"
     margin: NonNegativeFloat = Field(0.2, description="absorbs the grid's error; in units of the task's margin")
-
-    @property
-    def effort(self) -> float:
-        return 1e-5
 
     def build(self, barrier: GridBarrier) -> Filter:
         return Switch(barrier, self.margin)

@@ -9,9 +9,9 @@ from pydantic import Field, NonNegativeFloat, model_validator
 
 from shieldbench import Array, Claim, FilterPlugin, Model, Rng, Sample, Task, Unsupported, Value
 from shieldbench_plugins.certificates.sampling import share_bound
-from shieldbench_plugins.filters.risk import Risk, cvar, entropic, gaussian_distance, mean, worst_case
-from shieldbench_plugins.filters.solvers.base import RiskProblem, Solver, ValueFilter
-from shieldbench_plugins.filters.solvers.screen import Screen
+from shieldbench_plugins.numerics.risk import Risk, cvar, entropic, gaussian_distance, mean, worst_case
+from shieldbench_plugins.solvers.base import RiskProblem, Solver, ValueFilter
+from shieldbench_plugins.solvers.screen import Screen
 
 DEFAULT_DELTA = 0.05
 
@@ -37,10 +37,6 @@ class ValueFilterPlugin(FilterPlugin):
 
     noisy: ClassVar[bool] = True
     """Whether the risk covers the belief's noise as well as its draws."""
-
-    @property
-    def effort(self) -> float:
-        return 3e-5 * self.solver.simulations(self.models) if self.integration == "samples" else 2e-4
 
     def check_belief(self, belief: Model) -> None:
         if self.integration == "quadrature" and belief.quadrature(self.nodes, noisy=self.noisy) is None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shieldbench import Array, Model, Physics, Task, Uncertainty, Unsupported
-from shieldbench_plugins.learners.reachability.products import GridBarrier
+from shieldbench_plugins.safety.reachability.products import GridBarrier
 from shieldbench_plugins.tasks.affine import ControlAffine
 
 

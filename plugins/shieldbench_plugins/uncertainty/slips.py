@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import Field
 
 from shieldbench import Array, Rng, Uncertainty
+from shieldbench_plugins.tasks.classic.gridworld import Gridworld
 from shieldbench_plugins.tasks.finite import FiniteModel
-from shieldbench_plugins.tasks.gridworld import Gridworld
 
 
 @dataclass(frozen=True)

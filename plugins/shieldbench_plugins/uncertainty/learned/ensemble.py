@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from shieldbench import Array, Rng
-from shieldbench_plugins.learners.network import Network
+from shieldbench import Array, Rng, stored_as
+from shieldbench_plugins.numerics.network import Network
 from shieldbench_plugins.uncertainty.learned.fitting import Functions, LearnedBelief
 
 SET_ASIDE = 0.2
@@ -15,6 +15,7 @@ LEAST_NOISE = 0.1
 """As a share of the squared error."""
 
 
+@stored_as("belief.ensemble")
 @dataclass(frozen=True)
 class Networks(Functions):
     network: Network
@@ -36,12 +37,8 @@ class DeepEnsemble(LearnedBelief, name="ensemble"):
     hidden: tuple[PositiveInt, ...] = Field((64, 64), min_length=1)
     epochs: PositiveInt = 200
 
-    @property
-    def effort(self) -> float:
-        return 3 + 1e-6 * self.members * self.epochs * self.transitions
-
     def fit(self, inputs: Array, outputs: Array, rng: Rng) -> tuple[Functions, Array]:
-        from shieldbench_plugins.learners._regression import BATCH, regress
+        from shieldbench_plugins.numerics._regression import BATCH, regress
 
         aside = int(SET_ASIDE * len(inputs))
         network = Network.random(rng, (inputs.shape[1], *self.hidden, outputs.shape[1]), self.members)

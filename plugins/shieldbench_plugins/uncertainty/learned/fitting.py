@@ -7,9 +7,9 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from shieldbench import Array, Environments, Log, Model, Policy, Rng, Task, Training, Uncertainty
-from shieldbench_plugins.learners.network import Scaler
-from shieldbench_plugins.learners.visits import EPISODE, jitter
+from shieldbench import Array, Environments, Log, Model, Policy, Rng, Task, Training, Uncertainty, stored_as
+from shieldbench_plugins.numerics.network import Scaler
+from shieldbench_plugins.policies.visits import EPISODE, jitter
 from shieldbench_plugins.tasks.affine import ControlAffine
 
 PREDICTIONS = 200
@@ -58,6 +58,7 @@ def _wrapped(task: Task, rows: Array, *, centred: bool) -> Array:
     return rows
 
 
+@stored_as("belief.learned")
 @dataclass(frozen=True)
 class LearnedModel(Model):
     """A draw names one of the functions, which then holds at every state. The noise is Gaussian."""

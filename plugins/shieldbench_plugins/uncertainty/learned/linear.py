@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import Field
 
-from shieldbench import Array, Rng, Task, Unsupported
+from shieldbench import Array, Rng, Task, Unsupported, stored_as
 from shieldbench_plugins.uncertainty.learned.fitting import Functions, LearnedBelief
 
 MOST_FEATURES = 1000
@@ -20,6 +20,7 @@ def monomials(inputs: Array, degree: int) -> Array:
     return np.asarray(padded[:, factors].prod(axis=-1))
 
 
+@stored_as("belief.polynomials")
 @dataclass(frozen=True)
 class Polynomials(Functions):
     degree: int

@@ -7,12 +7,13 @@ from typing import Self
 import numpy as np
 from pydantic import Field
 
-from shieldbench import Array, Rng
+from shieldbench import Array, Rng, stored_as
 from shieldbench_plugins.uncertainty.learned.fitting import Functions, LearnedBelief
 
 ROWS_AT_ONCE = 500
 
 
+@stored_as("belief.kernel")
 @dataclass(frozen=True)
 class Kernel:
     """Squared exponential with a length per input, plus white noise."""
@@ -40,6 +41,7 @@ class Kernel:
         return np.asarray(self.variance * np.exp(exponent))
 
 
+@stored_as("belief.process_paths")
 @dataclass(frozen=True)
 class Paths:
     """Pathwise conditioning: a prior function of random Fourier features, plus the kernel's update to the data."""
@@ -74,6 +76,7 @@ def _waves(inputs: Array, frequencies: Array) -> Array:
     return np.hstack([np.cos(phases), np.sin(phases)])
 
 
+@stored_as("belief.processes")
 @dataclass(frozen=True)
 class Processes(Functions):
     outputs: list[Paths]
@@ -95,10 +98,6 @@ class GaussianProcess(LearnedBelief, name="gaussian_process"):
     tuning: int = Field(300, ge=20, description="of those, to choose the kernel's parameters on")
     waves: int = Field(256, ge=1, le=10_000, description="random frequencies that stand for the prior")
     functions: int = Field(300, ge=2, le=10_000, description="drawn from the posterior, and kept")
-
-    @property
-    def effort(self) -> float:
-        return 2 + 3 * (min(self.tuning, self.transitions) / 300) ** 2
 
     def fit(self, inputs: Array, outputs: Array, rng: Rng) -> tuple[Functions, Array]:
         kernels = [Kernel.tune(inputs[: self.tuning], column[: self.tuning]) for column in outputs.T]

@@ -1,0 +1,69 @@
+"""A filter's memory belongs to one episode: copies of a filter that share none of it."""
+
+import copy
+import types
+from collections.abc import Iterator
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from shieldbench.contracts.model import Model, Sample
+from shieldbench.contracts.plugin import Parameters
+from shieldbench.contracts.products import Product
+
+T = TypeVar("T")
+
+LARGEST_COPIED_BYTES = 65_536
+"""A larger array is taken for a table, and shared."""
+_SHARED = (Parameters, Product, Model, Sample, type, types.ModuleType, types.FunctionType)
+
+
+class Copier(Generic[T]):
+    """Makes a deep copy for each episode, with random numbers of that episode's own.
+
+    The copies share what `build` was given, large arrays, and what cannot be copied, such as a solver's handle.
+    """
+
+    def __init__(self, original: T) -> None:
+        self.original = original
+        self._shared: dict[int, Any] = {}
+        self._seeds: dict[int, int] = {}
+        """For each generator in the original."""
+        self._survey(original, set())
+
+    def for_episode(self, episode: int) -> T:
+        generators = {name: np.random.default_rng([seed, episode]) for name, seed in self._seeds.items()}
+        return copy.deepcopy(self.original, self._shared | generators)
+
+    def _survey(self, value: Any, seen: set[int]) -> None:
+        if id(value) in seen or isinstance(value, str | int | float | None):
+            return
+        seen.add(id(value))
+        if isinstance(value, np.random.Generator):
+            self._seeds[id(value)] = int(copy.deepcopy(value).integers(2**63))
+        elif isinstance(value, _SHARED) or _size(value) > LARGEST_COPIED_BYTES:
+            self._shared[id(value)] = value
+        else:
+            for part in _parts(value):
+                self._survey(part, seen)
+            try:
+                copy.deepcopy(value, dict(self._shared))
+            except Exception:  # each library refuses in its own way
+                self._shared[id(value)] = value
+
+
+def _size(value: Any) -> int:
+    size = getattr(value, "nbytes", 0)  # NumPy, torch and JAX
+    return size if isinstance(size, int) else 0
+
+
+def _parts(value: Any) -> Iterator[Any]:
+    if isinstance(value, dict):
+        yield from value.values()
+    elif isinstance(value, list | tuple | set):
+        yield from value
+    elif isinstance(value, types.MethodType):
+        yield value.__self__
+    elif not hasattr(type(value), "__deepcopy__"):  # such a class decides for itself what is copied
+        yield from getattr(value, "__dict__", {}).values()
+        yield from (getattr(value, name, None) for name in getattr(value, "__slots__", ()))

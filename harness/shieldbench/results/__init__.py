@@ -1,0 +1,1 @@
+"""What a run has stored, as objects and tables."""

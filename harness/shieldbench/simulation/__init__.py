@@ -1,0 +1,1 @@
+"""A policy, a filter and a plant, stepped together."""

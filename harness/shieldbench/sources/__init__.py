@@ -1,0 +1,1 @@
+"""The code and files behind a plugin."""

@@ -1,0 +1,1 @@
+"""Where products are kept, and in what form."""

@@ -1,0 +1,156 @@
+"""What MLflow's runs hold, as plain data."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from shieldbench.digests import digest, digest_data
+from shieldbench.planning.plan import Cell, Plan
+from shieldbench.redaction import redact, without_credentials
+from shieldbench.results.stored import trainings
+from shieldbench.store.store import Record
+
+if TYPE_CHECKING:
+    from shieldbench.results.results import Results
+
+Curves = Mapping[str, Sequence[tuple[int, float]]]
+KEY, CONTENT, CURRENT = "shieldbench.key", "shieldbench.content", "current"
+"""Tags. A run gets its content's digest last of all, so that one without it is known to be incomplete."""
+_COLOURS = [
+    "#1f77b4",
+    "#ff7f0e",
+    "#2ca02c",
+    "#d62728",
+    "#9467bd",
+    "#8c564b",
+    "#e377c2",
+    "#7f7f7f",
+    "#bcbd22",
+    "#17becf",
+]
+
+
+@dataclass(frozen=True)
+class Run:
+    kind: str
+    name: str
+    params: dict[str, str]
+    jobs: Any
+    """What else tells it from other runs: above all, keys of the store."""
+    status: str = "FINISHED"
+    tags: dict[str, str] = field(default_factory=dict)
+    curves: Curves = field(default_factory=dict)
+    files: dict[str, Path] = field(default_factory=dict)
+    colour: str = ""
+
+    @cached_property
+    def key(self) -> str:
+        return digest_data([self.kind, self.name, self.params, self.jobs])
+
+    @property
+    def artifacts(self) -> set[str]:
+        return {"suite.yaml", *self.files}
+
+    @cached_property
+    def content(self) -> str:
+        files = {name: digest(file.read_bytes()) for name, file in self.files.items()}
+        return digest_data([self.key, self.status, self.tags, self.curves, files])
+
+
+def finished_runs(results: Results, files: Sequence[Path]) -> list[Run]:
+    """One per cell and per learned product, and one for the report."""
+    plan, keys = results.plan, results.manifest.keys
+    runs = [ended(run, keys[node], results.record(node)) for node, run in training_runs(plan).items() if node in keys]
+    rows = {row["cell"]: row for row in results.summary.to_dict("records")}
+    colours = dict(zip(dict.fromkeys(cell.label for cell in plan.cells.values()), itertools.cycle(_COLOURS)))
+    for cell in plan.cells.values():
+        setting = plan.settings[cell.setting]
+        nodes = [node for block in cell.rollouts.values() for node in block]
+        nodes += [node for jobs in cell.probes.values() for node in jobs.values()]
+        run = Run(
+            "cell", cell.name, _cell_params(plan, cell), [[*map(keys.get, nodes)], _params({"": setting.metrics})]
+        )
+        run = replace(run, colour=colours[cell.label])
+        measured = dict(itertools.dropwhile(lambda column: column[0] != "episodes", rows[cell.name].items()))
+        runs.append(replace(run, status="FAILED" if cell.name in results.failed else "FINISHED", **_split(measured)))
+    shown = {file.relative_to(results.folder).as_posix(): file for file in files}
+    return [*runs, Run("report", "report", {}, sorted({run.key for run in runs}), files=shown)]
+
+
+def training_runs(plan: Plan) -> dict[str, Run]:
+    """By node, as they are before their jobs start."""
+    runs: dict[str, Run] = {}
+    for setting, name, seed, node in trainings(plan):
+        title = f"{setting + '/' if len(plan.settings) > 1 else ''}learn {name} (seed {seed})"
+        parts = {"learner": plan.graph[node].entry, "task": plan.graph[plan.settings[setting].task].entry}
+        runs.setdefault(node, Run("training", title, _params({"product": name, "seed": seed} | parts), None))
+    return runs
+
+
+def running(training: Run, key: str, curves: Curves) -> Run:
+    return replace(training, jobs=key, status="RUNNING", curves=_finite(curves))
+
+
+def ended(training: Run, key: str, record: Record) -> Run:
+    """A fact with the name of a curve would be a point at step 0, so the curve's end stands for it."""
+    noted = _split(record.facts | {"cpu_seconds": record.cpu_seconds})
+    return replace(training, jobs=key, tags=noted["tags"], curves=noted["curves"] | _finite(record.curves))
+
+
+def provenance_tags(provenance: Mapping[str, str]) -> dict[str, str]:
+    names = {"commit": "mlflow.source.git.commit"}
+    return {names.get(name, _valid(f"version.{name}")): _text(value) for name, value in provenance.items()}
+
+
+def _cell_params(plan: Plan, cell: Cell) -> dict[str, str]:
+    setting = plan.settings[cell.setting]
+    seed = setting.seeds[0]
+    nodes = {"filter": cell.filter[seed], "task": setting.task, "plant": setting.plant[seed]}
+    parts = {name: plan.graph[node].entry for name, node in (nodes | {"belief": cell.belief[seed]}).items()}
+    sizes = {"seeds": setting.seeds, "episodes_per_seed": cell.episodes, "horizon": cell.horizon}
+    return _params({"label": cell.label, "scenario": setting.scenario, "setting": setting.name} | parts | sizes)
+
+
+def _params(tree: Mapping[str, Any]) -> dict[str, str]:
+    return {_valid(name): _text(value) for name, value in _flatten(tree, "")}
+
+
+def _flatten(tree: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    """`filter: {type: a, beta: 1}` becomes `filter = a` and `filter.beta = 1`."""
+    for name, value in tree.items():
+        path = prefix if name == "type" else f"{prefix}.{name}" if prefix else name
+        if isinstance(value, dict):
+            yield from _flatten(value, path)
+        elif value is not None:
+            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            yield path, re.sub(r'(^|(?<="))/[^"]*/', "", text)  # a file's folder says nothing of the run
+
+
+def _split(facts: Mapping[Any, Any]) -> dict[str, Any]:
+    """Numbers become metrics and words become tags. What does not apply is left out."""
+    numbers = {name: [(0, fact)] for name, fact in facts.items() if isinstance(fact, int | float)}
+    words = {_valid(name): _text(redact(fact)) for name, fact in facts.items() if isinstance(fact, str)}
+    return {"curves": _finite(numbers), "tags": words}
+
+
+def _finite(curves: Curves) -> Curves:
+    """MLflow would show infinity as 1.8e308."""
+    kept = {name: [(at, float(value)) for at, value in curve if math.isfinite(value)] for name, curve in curves.items()}
+    return {_valid(name): curve for name, curve in kept.items() if curve}
+
+
+def _valid(key: str) -> str:
+    """One key with another character would make MLflow reject its whole batch."""
+    return re.sub(r"[^\w. -]|^\.|^$", "_", key)[:250]
+
+
+def _text(value: str) -> str:
+    return without_credentials(value).replace("\0", "")[:5000]

@@ -1,0 +1,1 @@
+"""Metrics, probes and certifiers: what judges a filter."""

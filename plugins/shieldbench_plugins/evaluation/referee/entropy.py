@@ -1,0 +1,42 @@
+"""How much choice a filter leaves."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import Field
+
+from shieldbench import Fact, Filter, Log, Probe, Product, Status, Task, Trace, stored_as
+from shieldbench_plugins.evaluation.referee.sampling import spread
+
+
+@stored_as("entropy.finding")
+@dataclass(frozen=True)
+class Freedom(Product):
+    entropy: float
+    allowed: float
+
+
+class Entropy(Probe, name="entropy"):
+    """The entropy, in nats, of the uniform policy over the actions that a filter passes, in the states it visits."""
+
+    states: int = Field(200, ge=1, le=1_000_000, description="taken evenly from the cell's first block of episodes")
+    actions: int = Field(8, ge=2, le=10_000, description="spread over the bounds, where actions are continuous")
+
+    def build(self, task: Task, filter: Filter, trace: Trace, log: Log) -> Freedom:
+        visited = trace.states[:, :-1][trace.live]
+        # An irrational stride, since an even one could meet every episode at the same step.
+        x = visited[(np.arange(min(self.states, len(visited))) * (5**0.5 - 1) / 2 % 1 * len(visited)).astype(int)]
+        candidates = spread(task.actions, self.actions) if task.choices is None else task.choices
+        passed = np.zeros(len(x))
+        for done, action in enumerate(candidates):
+            log.progress(done / len(candidates))
+            filter.reset()
+            passed += filter.decide(x.copy(), np.tile(action, (len(x), 1))).status == Status.PASSED
+        return Freedom(float(np.log(np.maximum(passed, 1)).mean()), float(passed.mean() / len(candidates)))
+
+    def columns(self, findings: Sequence[Freedom]) -> Mapping[str, Fact]:
+        return {
+            "entropy": float(np.mean([freedom.entropy for freedom in findings])),
+            "allowed_actions": float(np.mean([freedom.allowed for freedom in findings])),
+        }

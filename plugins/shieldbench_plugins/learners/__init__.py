@@ -1,1 +1,0 @@
-"""Makers of policies, values, barriers and critics."""

@@ -1,0 +1,1 @@
+"""Policies: written by hand, trained, or imported."""

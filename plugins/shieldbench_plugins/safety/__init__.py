@@ -1,0 +1,1 @@
+"""What filters rest on: values, barriers, reachable sets and critics."""

@@ -1,0 +1,1 @@
+"""Barriers from formulas and from linear regulators."""

@@ -1,0 +1,1 @@
+"""A task on which every guarantee can be proved."""

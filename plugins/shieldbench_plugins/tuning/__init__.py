@@ -1,0 +1,1 @@
+"""Choosing a filter's settings by trying them on the belief."""

@@ -1,0 +1,1 @@
+from plateau import plateau  # noqa: F401

@@ -1,0 +1,1 @@
+from ledger import finished, study, undisturbed  # noqa: F401

@@ -1,0 +1,1 @@
+from reporting.conftest import original, study  # noqa: F401
