@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from shieldbench import Array, Learner, Model, Physics, Policy, Task, Unsupported, stored_as
-from shieldbench_plugins.tasks.affine import Setpoint, Stabilisable, linearise, physics_of
+from shieldbench import Array, Learner, Model, Physics, Policy, Task, Unsupported, linearize, stored_as
+from shieldbench_plugins.tasks.affine import Setpoint, Stabilisable, physics_of
 
 
 @stored_as("policy.regulator")
@@ -33,7 +33,7 @@ class LqrDesign(Learner):
         from scipy.linalg import solve_discrete_are
 
         centre, trim = task.equilibrium(physics)
-        _, (a,), (b,) = linearise(lambda x, u: task.step(x, u, physics), centre[None], trim[None])
+        _, (a,), (b,) = linearize(lambda x, u: task.step(x, u, physics), centre[None], trim[None], task.actions)
         weights = np.ones(task.states.size)
         weights[list(task.positions)] = self.position_weight
         q = np.diag(weights / (task.states.high - task.states.low) ** 2)

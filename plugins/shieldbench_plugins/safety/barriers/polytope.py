@@ -9,7 +9,7 @@ from pydantic import Field
 from shieldbench import Array, Learner, Log, Model, Task, Unsupported, stored_as
 from shieldbench_plugins.policies.regulators import Regulator
 from shieldbench_plugins.safety.barriers.faceted import Polytope
-from shieldbench_plugins.tasks.affine import Stabilisable, linearise, physics_of
+from shieldbench_plugins.tasks.affine import Stabilisable, physics_of
 
 FAR = 1e4
 TOLERANCE = 1e-5
@@ -72,7 +72,7 @@ class LqrPolytope(Learner, name="lqr_polytope"):
 
     def build(self, task: Stabilisable, belief: Model, backup: Regulator, log: Log) -> InvariantPolytope:
         centre, trim = backup.centre, backup.trim
-        (following,), (a,), (b,) = linearise(belief.step, centre[None], trim[None])
+        (following,), (a,), (b,) = belief.linearize(centre[None], trim[None], task.actions)
         closed_loop = a - b @ backup.gain
         slowest = np.abs(np.linalg.eigvals(closed_loop)).max()
         inside = task.margin(centre[None])[0] > 0 and ((task.actions.low < trim) & (trim < task.actions.high)).all()
