@@ -7,7 +7,7 @@ from shieldbench import Array, Box, Decision, Filter, FilterPlugin, Model, Rng, 
 from shieldbench_plugins.numerics.quadratic import exactly, project
 from shieldbench_plugins.safety.barriers.faceted import Polytope
 from shieldbench_plugins.safety.barriers.polytope import InvariantPolytope
-from shieldbench_plugins.tasks.affine import Stabilisable, linearise
+from shieldbench_plugins.tasks.affine import Stabilisable
 
 LATER_ACTIONS, STATES = 1e-3, 1e-4
 """Weights on changing the rest of a plan. They keep each program strictly convex and near its linearisation."""
@@ -132,7 +132,7 @@ class Certification(Filter):
     def _slopes(self, paths: Array, plans: Array) -> Array:
         """Of the slacks with respect to the plan, (n, conditions, steps * action)."""
         (n, steps, size), states = plans.shape, paths.shape[2]
-        _, a, b = linearise(self.belief.step, paths[:, :-1].reshape(-1, states), plans.reshape(-1, size))
+        _, a, b = self.belief.linearize(paths[:, :-1].reshape(-1, states), plans.reshape(-1, size), self.task.actions)
         a, b = a.reshape(n, steps, states, states), b.reshape(n, steps, states, size)
         effects = np.zeros((n, steps, states, steps * size))
         for step in range(steps):
