@@ -17,8 +17,8 @@ from servers import free_port, listening, wait_until
 
 import shieldbench as sb
 from shieldbench.cli import main
-from shieldbench.tracking import mirror, runs, tracking
-from shieldbench.tracking.tracking import Experiment, Tracking
+from shieldbench.tracking import library, mirror, runs, tracking
+from shieldbench.tracking.tracking import Tracking
 
 
 def contents(study, uri=None):
@@ -74,12 +74,6 @@ def test_curves_appear_while_training_runs_and_the_run_stays_the_same(study, tmp
     assert sorted(loss(finished)) == list(range(100, 1001, 100))
 
 
-@pytest.fixture
-def experiment(study, original):
-    plan = original.results.plan.model_copy(update={"name": "other"})
-    return Experiment(study.client(), study.out / "_artifacts", plan, {})
-
-
 def test_a_write_may_be_cut_off_after_any_request(experiment):
     client = experiment.client
 
@@ -111,9 +105,10 @@ def test_a_write_may_be_cut_off_after_any_request(experiment):
 def test_a_resumed_training_continues_its_run_and_a_restarted_one_replaces_it(experiment):
     def send(*values):
         training = runs.Run("training", "run", {}, None)
-        mirror.update(experiment, runs.running(training, "key", {"loss": list(enumerate(values))}))
+        running = runs.running(training, "key", {"loss": list(enumerate(values))})
+        mirror.update(experiment, running)
         (run,) = experiment.runs()
-        return run.info.run_id, [value for _, _, value in sorted(experiment.points(run))]
+        return run.info.run_id, [point.value for point in sorted(experiment.points(run, running))]
 
     first, _ = send(5.0, 4.0, 3.0)
     assert send(5.0) == (first, [5, 4, 3])
@@ -205,7 +200,7 @@ def test_a_server_that_was_down_catches_up(study, original, tmp_path):
     with pytest.raises(sb.JobsFailed, match="MLflow"):
         study.run(tracking_uri=uri)
     command = ["mlflow", "server", "--backend-store-uri", "sqlite:///server.db", "--workers", "1", "--port", str(port)]
-    environment = os.environ | tracking._ENVIRONMENT
+    environment = os.environ | library.ENVIRONMENT
     server = subprocess.Popen([sys.executable, "-m", *command], cwd=tmp_path, env=environment, start_new_session=True)
     try:
         wait_until(lambda: listening(port) and Tracking(study.out, uri).check() is None, server)

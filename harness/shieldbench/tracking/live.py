@@ -5,42 +5,64 @@ import threading
 import time
 from collections.abc import Callable
 
+from shieldbench.execution.news import Curves
 from shieldbench.planning.plan import Plan
 from shieldbench.store.store import Store
 from shieldbench.tracking import runs
 
-SHORTEST_PAUSE, LONGEST_PAUSE = 1.0, 15.0
+SHORTEST_PAUSE = 1.0
+LONGEST_PAUSE = 15.0
+PAUSE_PER_CPU_SECOND = 50
 
 
 class Feed:
+    """Hears the curves of running jobs, and passes on what is new once its `thread` is started.
+
+    Args:
+        plan: Says which jobs are trainings.
+        store: Says which have ended.
+        send: Writes runs to MLflow.
+    """
+
     def __init__(self, plan: Plan, store: Store, send: Callable[[list[runs.Run]], None]) -> None:
-        self.trainings, self.store, self.send = runs.training_runs(plan), store, send
-        self.heard: dict[tuple[str, str], runs.Curves] = {}
+        self.trainings = runs.training_runs(plan)
+        self.store = store
+        self.send = send
         self.closing = threading.Event()
         self.thread = threading.Thread(target=self._work, name="live curves", daemon=True)
+        self._heard: dict[tuple[str, str], Curves] = {}
+        """By node and key."""
+        self._sent: dict[tuple[str, str], Curves | None] = {}
+        """None once the job has ended."""
 
-    def listen(self, node: str, key: str, curves: runs.Curves) -> None:
+    def listen(self, node: str, key: str, curves: Curves) -> None:
         if node in self.trainings and any(curves.values()):
-            self.heard[node, key] = {name: list(curve) for name, curve in curves.items()}
+            self._heard[node, key] = {name: list(curve) for name, curve in curves.items()}
 
     def _work(self) -> None:
-        sent: dict[tuple[str, str], runs.Curves | None] = {}
-        """None once the job has ended."""
         pause = SHORTEST_PAUSE
         while not self.closing.wait(pause):
-            started, pause = time.thread_time(), LONGEST_PAUSE
+            pause = LONGEST_PAUSE
             with contextlib.suppress(Exception):  # the last write of the suite makes up for it, or says what is wrong
-                warm, news, changes = bool(sent), [], dict(sent)
-                for (node, key), curves in self.heard.copy().items():
-                    if (before := sent.get((node, key), {})) is None:
-                        continue
-                    if record := self.store.record(key):
-                        news.append(runs.ended(self.trainings[node], key, record))
-                    elif curves is not before:
-                        news.append(runs.running(self.trainings[node], key, curves))
-                    changes[node, key] = None if record else curves
-                if news:
-                    self.send(news)
-                sent = changes
-                spent = time.thread_time() - started if warm else 0  # the first time includes the import
-                pause = min(max(SHORTEST_PAUSE, 50 * spent), LONGEST_PAUSE)
+                is_first = not self._sent  # and so includes the import
+                started = time.thread_time()
+                self._send_news()
+                spent = 0 if is_first else time.thread_time() - started
+                pause = min(max(SHORTEST_PAUSE, PAUSE_PER_CPU_SECOND * spent), LONGEST_PAUSE)
+
+    def _send_news(self) -> None:
+        news = []
+        sent = dict(self._sent)
+        for (node, key), curves in self._heard.copy().items():
+            before = sent.get((node, key), {})
+            if before is None:
+                continue
+            record = self.store.record(key)
+            if record:
+                news.append(runs.ended(self.trainings[node], key, record))
+            elif curves is not before:
+                news.append(runs.running(self.trainings[node], key, curves))
+            sent[node, key] = None if record else curves
+        if news:
+            self.send(news)
+        self._sent = sent

@@ -1,27 +1,35 @@
-"""Brings an experiment into line with the store. Any step may be interrupted, and all of it repeated."""
+"""Brings an experiment into line with the store. Any step may be interrupted, and all of it repeated.
 
-from __future__ import annotations
+A run is amended in place wherever its numbers still hold. One that a user has added to is never deleted.
+"""
 
-from collections.abc import Collection, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 
-from shieldbench.tracking.runs import CONTENT, CURRENT, KEY, Run
-
-if TYPE_CHECKING:
-    from shieldbench.tracking.tracking import Experiment
+from shieldbench.tracking.authorship import is_own_tag
+from shieldbench.tracking.experiment import Experiment, LoggedRun
+from shieldbench.tracking.runs import CONTENT, CURRENT, KEY, Point, Run
 
 
 def mirror(experiment: Experiment, runs: Sequence[Run], lost: Collection[str]) -> None:
     """Make these the current runs. Earlier results stay, tagged `current: false`.
 
-    `lost` are the contents of runs whose artifacts are gone.
+    Args:
+        experiment: The suite's.
+        runs: All that the suite has now.
+        lost: The contents of runs whose artifacts are gone.
     """
-    existing = _by_key(experiment.runs())
-    wanted = {run.key: run for run in runs}
-    for old in (old for key in existing.keys() - wanted.keys() for old in existing[key]):
-        _retire(experiment, old)
-    for key, run in wanted.items():
-        _put(experiment, run, existing.get(key, []), lost)
+    by_key = defaultdict(list)
+    for logged in experiment.runs():
+        by_key[logged.data.tags[KEY]].append(logged)
+    for key in by_key.keys() - {run.key for run in runs}:
+        for logged in by_key[key]:
+            if _holds_a_result(logged):
+                _retire(experiment, logged)
+            else:
+                _discard(experiment, logged)
+    for run in runs:
+        _put(experiment, run, by_key[run.key], lost)
 
 
 def update(experiment: Experiment, run: Run) -> None:
@@ -29,47 +37,74 @@ def update(experiment: Experiment, run: Run) -> None:
     _put(experiment, run, list(experiment.runs(run.key)), ())
 
 
-def _by_key(runs: Iterable[Any]) -> dict[str, list[Any]]:
-    found: dict[str, list[Any]] = {}
-    for run in runs:
-        found.setdefault(run.data.tags[KEY], []).append(run)
-    return found
-
-
-def _retire(experiment: Experiment, old: Any) -> None:
-    run_id, tags = old.info.run_id, old.data.tags
-    if old.info.status == "FAILED" or (CONTENT not in tags and tags["kind"] != "training"):
-        experiment.delete(run_id)  # holds no result
-    elif tags.get(CURRENT) != "false":
-        if CONTENT not in tags:  # a training that failed or was given up; its curves may say why
-            experiment.set_status(run_id, "KILLED")
-        experiment.tag(run_id, CURRENT, "false")
-
-
-def _put(experiment: Experiment, run: Run, same: list[Any], lost: Collection[str]) -> None:
-    old, *twins = sorted(same, key=lambda one: CONTENT not in one.data.tags) or [None]
-    for twin in twins:  # from a request that was sent again, or a driver on another machine
-        experiment.delete(twin.info.run_id)
-    live, logged = run.status == "RUNNING", set()
-    points = {(name, step, value) for name, curve in run.curves.items() for step, value in curve}
-    if old and CONTENT in old.data.tags:
-        if live or (old.data.tags[CONTENT] == run.content and run.content not in lost):
-            if old.data.tags.get(CURRENT) != "true":
-                experiment.tag(old.info.run_id, CURRENT, "true")
+def _put(experiment: Experiment, run: Run, same_key: list[LoggedRun], lost: Collection[str]) -> None:
+    ranked = sorted(same_key, key=lambda logged: _likeness(logged, run), reverse=True)
+    for twin in ranked[1:]:  # from a request that was sent again, or a driver on another machine
+        _discard(experiment, twin)
+    if ranked:
+        logged = ranked[0]
+        unchanged = logged.data.tags.get(CONTENT) == run.content and run.content not in lost
+        if unchanged or (run.is_live and _is_complete(logged)):
+            if not _is_current(logged):
+                experiment.tag(logged, CURRENT, "true")
             return
-        suits = False
-    elif old:
-        # A resumed job is behind its run for a while. If it then takes another course, the run starts again.
-        logged, reached = experiment.points(old), max((step for _, step, _ in points), default=-1)
-        suits = all(live and step >= reached for _, step, _ in logged - points)
-    if old and not suits:
-        experiment.delete(old.info.run_id)
-        old, logged = None, set()
-    run_id = old.info.run_id if old else experiment.create(run)
-    experiment.log(run_id, run, points - logged)
-    if not (live and old):
-        experiment.attach(run_id, run)
-    if not live or (old and old.info.status != run.status):
-        experiment.set_status(run_id, run.status)
-    if not live:
-        experiment.tag(run_id, CONTENT, run.content)
+        points = experiment.points(logged, run)
+        if _agrees(logged, points, run):
+            _write(experiment, logged, run, run.points - points, attach=not run.is_live)
+            return
+        _discard(experiment, logged)
+    _write(experiment, experiment.create(run), run, run.points, attach=True)
+
+
+def _likeness(logged: LoggedRun, run: Run) -> tuple[bool, ...]:
+    return logged.data.tags.get(CONTENT) == run.content, _is_current(logged), _is_complete(logged)
+
+
+def _agrees(logged: LoggedRun, points: set[Point], run: Run) -> bool:
+    """Whether all that was logged is still true, since MLflow cannot take back a point.
+
+    A resumed job is behind its run for a while. If it then takes another course, the run starts again.
+    """
+    reached = max((point.step for point in run.points), default=-1)
+    still_to_come = all(run.is_live and point.step >= reached for point in points - run.points)
+    tags = logged.data.tags
+    return still_to_come and all(tags[name] == value for name, value in run.tags.items() if is_own_tag(tags, name))
+
+
+def _write(experiment: Experiment, logged: LoggedRun, run: Run, points: set[Point], *, attach: bool) -> None:
+    if _is_complete(logged):
+        experiment.untag(logged, CONTENT)
+    experiment.log(logged, run, points)
+    if attach:
+        experiment.attach(logged, run)
+    if logged.info.status != run.status:
+        experiment.set_status(logged, run.status)
+    if not run.is_live:
+        experiment.tag(logged, CONTENT, run.content)
+
+
+def _discard(experiment: Experiment, logged: LoggedRun) -> None:
+    if experiment.has_additions(logged):
+        _retire(experiment, logged)
+    else:
+        experiment.delete(logged)
+
+
+def _retire(experiment: Experiment, logged: LoggedRun) -> None:
+    if logged.data.tags.get(CURRENT) != "false":
+        if logged.info.status == "RUNNING":
+            experiment.set_status(logged, "KILLED")
+        experiment.tag(logged, CURRENT, "false")
+
+
+def _holds_a_result(logged: LoggedRun) -> bool:
+    """A training that failed or was given up does, since its curves may say why."""
+    return logged.info.status != "FAILED" and (_is_complete(logged) or logged.data.tags.get("kind") == "training")
+
+
+def _is_complete(logged: LoggedRun) -> bool:
+    return CONTENT in logged.data.tags
+
+
+def _is_current(logged: LoggedRun) -> bool:
+    return bool(logged.data.tags.get(CURRENT) == "true")

@@ -10,9 +10,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from shieldbench.digests import digest, digest_data
+from shieldbench.execution.news import Curves
 from shieldbench.planning.plan import Cell, Plan
 from shieldbench.redaction import redact, without_credentials
 from shieldbench.results.stored import trainings
@@ -21,9 +22,11 @@ from shieldbench.store.store import Record
 if TYPE_CHECKING:
     from shieldbench.results.results import Results
 
-Curves = Mapping[str, Sequence[tuple[int, float]]]
-KEY, CONTENT, CURRENT = "shieldbench.key", "shieldbench.content", "current"
-"""Tags. A run gets its content's digest last of all, so that one without it is known to be incomplete."""
+KEY = "shieldbench.key"
+CONTENT = "shieldbench.content"
+"""A run gets this tag, its content's digest, last of all, so that one without it is known to be incomplete."""
+CURRENT = "current"
+SUITE_FILE = "suite.yaml"
 _COLOURS = [
     "#1f77b4",
     "#ff7f0e",
@@ -38,9 +41,18 @@ _COLOURS = [
 ]
 
 
+class Point(NamedTuple):
+    name: str
+    step: int
+    value: float
+
+
 @dataclass(frozen=True)
 class Run:
+    """What a run is to hold. Its `key` says which run it is, and its `content` whether it has changed."""
+
     kind: str
+    """cell, training or report."""
     name: str
     params: dict[str, str]
     jobs: Any
@@ -57,7 +69,15 @@ class Run:
 
     @property
     def artifacts(self) -> set[str]:
-        return {"suite.yaml", *self.files}
+        return {SUITE_FILE, *self.files}
+
+    @property
+    def is_live(self) -> bool:
+        return self.status == "RUNNING"
+
+    @cached_property
+    def points(self) -> set[Point]:
+        return {Point(name, step, value) for name, curve in self.curves.items() for step, value in curve}
 
     @cached_property
     def content(self) -> str:
@@ -67,29 +87,41 @@ class Run:
 
 def finished_runs(results: Results, files: Sequence[Path]) -> list[Run]:
     """One per cell and per learned product, and one for the report."""
-    plan, keys = results.plan, results.manifest.keys
+    plan = results.plan
+    keys = results.manifest.keys
     runs = [ended(run, keys[node], results.record(node)) for node, run in training_runs(plan).items() if node in keys]
     rows = {row["cell"]: row for row in results.summary.to_dict("records")}
-    colours = dict(zip(dict.fromkeys(cell.label for cell in plan.cells.values()), itertools.cycle(_COLOURS)))
-    for cell in plan.cells.values():
-        setting = plan.settings[cell.setting]
-        nodes = [node for block in cell.rollouts.values() for node in block]
-        nodes += [node for jobs in cell.probes.values() for node in jobs.values()]
-        run = Run(
-            "cell", cell.name, _cell_params(plan, cell), [[*map(keys.get, nodes)], _params({"": setting.metrics})]
-        )
-        run = replace(run, colour=colours[cell.label])
-        measured = dict(itertools.dropwhile(lambda column: column[0] != "episodes", rows[cell.name].items()))
-        runs.append(replace(run, status="FAILED" if cell.name in results.failed else "FINISHED", **_split(measured)))
+    labels = dict.fromkeys(cell.label for cell in plan.cells.values())
+    colours = dict(zip(labels, itertools.cycle(_COLOURS)))
+    runs += [_cell_run(results, cell, rows[cell.name], colours[cell.label]) for cell in plan.cells.values()]
     shown = {file.relative_to(results.folder).as_posix(): file for file in files}
     return [*runs, Run("report", "report", {}, sorted({run.key for run in runs}), files=shown)]
+
+
+def _cell_run(results: Results, cell: Cell, summary_row: Mapping[Any, Any], colour: str) -> Run:
+    nodes = [node for blocks in cell.rollouts.values() for node in blocks]
+    nodes += [node for jobs in cell.probes.values() for node in jobs.values()]
+    keys = [results.manifest.keys.get(node) for node in nodes]
+    metrics = _params({"": results.plan.settings[cell.setting].metrics})
+    measured = dict(itertools.dropwhile(lambda column: column[0] != "episodes", summary_row.items()))
+    return Run(
+        "cell",
+        cell.name,
+        _cell_params(results.plan, cell),
+        [keys, metrics],
+        status="FAILED" if cell.name in results.failed else "FINISHED",
+        tags=_words(measured),
+        curves=_numbers(measured),
+        colour=colour,
+    )
 
 
 def training_runs(plan: Plan) -> dict[str, Run]:
     """By node, as they are before their jobs start."""
     runs: dict[str, Run] = {}
     for setting, name, seed, node in trainings(plan):
-        title = f"{setting + '/' if len(plan.settings) > 1 else ''}learn {name} (seed {seed})"
+        prefix = f"{setting}/" if len(plan.settings) > 1 else ""
+        title = f"{prefix}learn {name} (seed {seed})"
         parts = {"learner": plan.graph[node].entry, "task": plan.graph[plan.settings[setting].task].entry}
         runs.setdefault(node, Run("training", title, _params({"product": name, "seed": seed} | parts), None))
     return runs
@@ -101,8 +133,8 @@ def running(training: Run, key: str, curves: Curves) -> Run:
 
 def ended(training: Run, key: str, record: Record) -> Run:
     """A fact with the name of a curve would be a point at step 0, so the curve's end stands for it."""
-    noted = _split(record.facts | {"cpu_seconds": record.cpu_seconds})
-    return replace(training, jobs=key, tags=noted["tags"], curves=noted["curves"] | _finite(record.curves))
+    facts = record.facts | {"cpu_seconds": record.cpu_seconds}
+    return replace(training, jobs=key, tags=_words(facts), curves=_numbers(facts) | _finite(record.curves))
 
 
 def provenance_tags(provenance: Mapping[str, str]) -> dict[str, str]:
@@ -114,7 +146,8 @@ def _cell_params(plan: Plan, cell: Cell) -> dict[str, str]:
     setting = plan.settings[cell.setting]
     seed = setting.seeds[0]
     nodes = {"filter": cell.filter[seed], "task": setting.task, "plant": setting.plant[seed]}
-    parts = {name: plan.graph[node].entry for name, node in (nodes | {"belief": cell.belief[seed]}).items()}
+    nodes["belief"] = cell.belief[seed]
+    parts = {name: plan.graph[node].entry for name, node in nodes.items()}
     sizes = {"seeds": setting.seeds, "episodes_per_seed": cell.episodes, "horizon": cell.horizon}
     return _params({"label": cell.label, "scenario": setting.scenario, "setting": setting.name} | parts | sizes)
 
@@ -126,7 +159,8 @@ def _params(tree: Mapping[str, Any]) -> dict[str, str]:
 def _flatten(tree: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
     """`filter: {type: a, beta: 1}` becomes `filter = a` and `filter.beta = 1`."""
     for name, value in tree.items():
-        path = prefix if name == "type" else f"{prefix}.{name}" if prefix else name
+        nested = f"{prefix}.{name}" if prefix else name
+        path = prefix if name == "type" else nested
         if isinstance(value, dict):
             yield from _flatten(value, path)
         elif value is not None:
@@ -134,11 +168,14 @@ def _flatten(tree: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
             yield path, re.sub(r'(^|(?<="))/[^"]*/', "", text)  # a file's folder says nothing of the run
 
 
-def _split(facts: Mapping[Any, Any]) -> dict[str, Any]:
-    """Numbers become metrics and words become tags. What does not apply is left out."""
-    numbers = {name: [(0, fact)] for name, fact in facts.items() if isinstance(fact, int | float)}
-    words = {_valid(name): _text(redact(fact)) for name, fact in facts.items() if isinstance(fact, str)}
-    return {"curves": _finite(numbers), "tags": words}
+def _numbers(facts: Mapping[Any, Any]) -> Curves:
+    """As metrics. What does not apply is left out."""
+    return _finite({name: [(0, fact)] for name, fact in facts.items() if isinstance(fact, int | float)})
+
+
+def _words(facts: Mapping[Any, Any]) -> dict[str, str]:
+    """As tags."""
+    return {_valid(name): _text(redact(fact)) for name, fact in facts.items() if isinstance(fact, str)}
 
 
 def _finite(curves: Curves) -> Curves:

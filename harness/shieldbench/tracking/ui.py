@@ -3,6 +3,7 @@
 import json
 import logging
 import socket
+import sys
 import threading
 import warnings
 import webbrowser
@@ -23,14 +24,22 @@ _PREFERENCES = (
 
 
 def serve(out: Path, port: int, suite: str | None, browse: bool) -> None:
-    """Until interrupted. Without `suite`, the first page shows the one that was written last."""
+    """Serve until interrupted.
+
+    Args:
+        out: The results folder.
+        port: 0 takes a free one.
+        suite: The one that the first page shows; by default the one that was written last.
+        browse: Whether to open the page in the browser.
+    """
     if not (Database(out).exists() or any(out.glob("*/manifest.json")) or (out / "_store").is_dir()):
         raise BadInput(f"{out} holds no results; run a suite first, or give --out")
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except (OSError, OverflowError) as error:
         raise BadInput(f"--port {port}: {error}") from None
-    tracking, root = Tracking(out), f"http://127.0.0.1:{listener.getsockname()[1]}/"
+    tracking = Tracking(out)
+    root = f"http://127.0.0.1:{listener.getsockname()[1]}/"
     try:
         experiments = tracking.experiments()
     except OSError as error:
@@ -53,10 +62,9 @@ def serve(out: Path, port: int, suite: str | None, browse: bool) -> None:
         print(f"  best      {root}{views.link(number, 'level')}")
         print(f"  charts    {root}{views.link(number, 'filters', charts=True)}")
         print(f"  training  {root}{views.link(number, 'training', charts=True)}")
-    print(
-        end="" if experiments else "No runs yet. `shieldbench report SUITE` writes those of a finished suite.\n",
-        flush=True,
-    )
+    if not experiments:
+        print("No runs yet. `shieldbench report SUITE` writes those of a finished suite.")
+    sys.stdout.flush()
     if browse:
         threading.Thread(target=webbrowser.open, args=[root], daemon=True).start()
     warnings.filterwarnings("ignore", module="mlflow")

@@ -12,7 +12,8 @@ _AXES = ["latency_p99_ms", "intervention_rate", "violation_rate", "reward_per_st
 MOST_PARAMETERS = 8
 _RUN_NAME = "tags.`mlflow.runName`"
 CELLS = "tags.kind = 'cell' and tags.current = 'true'"
-_LEVEL, _BY_REWARD = "metrics.violation_rate <= 0.01", ("metrics.`reward_per_step`", False)
+_LEVEL = "metrics.violation_rate <= 0.01"
+_BY_REWARD = ("metrics.`reward_per_step`", False)
 _VIEW = "mlflow.sharedViewState."
 
 
