@@ -21,6 +21,8 @@ from shieldbench.errors import BadInput, Unsupported, choices
 from shieldbench.simulation.chance import Chance, EpisodeChance
 from shieldbench.simulation.environment import Environments, Objective, TaskEnv, Training, Transitions
 from shieldbench.simulation.loop import ClosedLoop, Step
+from shieldbench.simulation.recorder import record
+from shieldbench.simulation.setup import Horizon
 
 if TYPE_CHECKING:
     from shieldbench.api import JobsFailed, load, plan, report, run
@@ -54,6 +56,7 @@ __all__ = [
     "FilterPlugin",
     "FilterWrapper",
     "Function",
+    "Horizon",
     "JobsFailed",
     "Learner",
     "Linearization",
@@ -100,6 +103,7 @@ __all__ = [
     "load_filter",
     "plan",
     "plugins_in",
+    "record",
     "report",
     "run",
     "stored_as",

@@ -62,6 +62,17 @@ def _is_own(point: importlib.metadata.EntryPoint) -> bool:
     return point.dist is not None and point.dist.name == "shieldbench"
 
 
+def is_built_in(cls: type) -> bool:
+    """Whether the class is shieldbench's own, and not a user's or another package's."""
+    return cls.__module__.partition(".")[0] in own_packages()
+
+
+@functools.cache
+def own_packages() -> frozenset[str]:
+    points = importlib.metadata.entry_points(group="shieldbench")
+    return frozenset({"shieldbench", *(point.module for point in points if _is_own(point))})
+
+
 def _offered(point: importlib.metadata.EntryPoint) -> Iterable[type[Plugin] | ImportError]:
     manager = pluggy.PluginManager("shieldbench")  # one each, since pluggy drops entry points of the same name
     manager.add_hookspecs(hooks)
@@ -116,6 +127,11 @@ def type_name(cls: type[Plugin]) -> str:
         return cls.kind
     name = cls.plugin_name or cls.__name__
     return name if catalogue().of_kind(cls.kind).get(name) == [cls] else _reference(cls)
+
+
+def short_type(name: str) -> str:
+    """A `type` without a plugin file's folder, so the same wherever that file lies."""
+    return name.rpartition("/")[2]
 
 
 def instantiate(kind: str, entry: Entry, folder: Path | None = None) -> Any:

@@ -46,6 +46,10 @@ class Probe(Plugin):
     def columns(self, findings: Sequence[Any]) -> Mapping[str, Fact]:
         """Summary columns from what `build` returned for each seed."""
 
+    def episodes(self, finding: Any) -> Trace | None:
+        """The episodes that one seed's finding keeps, for the report and for replay."""
+        return None
+
 
 class Certifier(Plugin):
     """A cached job per seed, and per cell if it asks for `filter`, that computes a guarantee.

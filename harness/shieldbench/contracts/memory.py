@@ -14,14 +14,15 @@ from shieldbench.contracts.products import Product
 T = TypeVar("T")
 
 LARGEST_COPIED_BYTES = 65_536
-"""A larger array is taken for a table, and shared."""
+"""A larger array or collection is taken for a table, and shared."""
+BYTES_PER_OBJECT = 32
 _SHARED = (Parameters, Product, Model, Sample, type, types.ModuleType, types.FunctionType)
 
 
 class Copier(Generic[T]):
     """Makes a deep copy for each episode, with random numbers of that episode's own.
 
-    The copies share what `build` was given, large arrays, and what cannot be copied, such as a solver's handle.
+    The copies share what `build` was given, large tables, and what cannot be copied, such as a solver's handle.
     """
 
     def __init__(self, original: T) -> None:
@@ -35,21 +36,27 @@ class Copier(Generic[T]):
         generators = {name: np.random.default_rng([seed, episode]) for name, seed in self._seeds.items()}
         return copy.deepcopy(self.original, self._shared | generators)
 
-    def _survey(self, value: Any, seen: set[int]) -> None:
+    def _survey(self, value: Any, seen: set[int]) -> int:
+        """Notes what is shared, and returns about how many bytes a copy of the value takes."""
         if id(value) in seen or isinstance(value, str | int | float | None):
-            return
+            return BYTES_PER_OBJECT
         seen.add(id(value))
         if isinstance(value, np.random.Generator):
             self._seeds[id(value)] = int(copy.deepcopy(value).integers(2**63))
-        elif isinstance(value, _SHARED) or _size(value) > LARGEST_COPIED_BYTES:
-            self._shared[id(value)] = value
-        else:
-            for part in _parts(value):
-                self._survey(part, seen)
-            try:
-                copy.deepcopy(value, dict(self._shared))
-            except Exception:  # each library refuses in its own way
-                self._shared[id(value)] = value
+            return BYTES_PER_OBJECT
+        if not isinstance(value, _SHARED):
+            size = _size(value) + sum(self._survey(part, seen) for part in _parts(value))
+            if value is self.original or (size <= LARGEST_COPIED_BYTES and self._can_be_copied(value)):
+                return size + BYTES_PER_OBJECT
+        self._shared[id(value)] = value
+        return BYTES_PER_OBJECT
+
+    def _can_be_copied(self, value: Any) -> bool:
+        try:
+            copy.deepcopy(value, dict(self._shared))
+        except Exception:  # each library refuses in its own way
+            return False
+        return True
 
 
 def _size(value: Any) -> int:

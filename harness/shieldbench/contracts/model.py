@@ -11,6 +11,7 @@ from shieldbench.contracts.arrays import Array, Box, Rng
 from shieldbench.contracts.conditions import Conditions
 from shieldbench.contracts.derivatives import Linearization, linearize
 from shieldbench.contracts.plugin import Plugin
+from shieldbench.contracts.tags import stored_as
 from shieldbench.contracts.task import Physics
 
 
@@ -126,6 +127,7 @@ class Model(ABC):
         return Sample(self, draws[:n], noises[:n] if noisy else None)
 
 
+@stored_as("model.sample")
 @dataclass(frozen=True)
 class Sample:
     """A fixed set of dynamics from a model."""

@@ -6,119 +6,173 @@ from collections.abc import Iterator
 
 from shieldbench import registry
 from shieldbench.contracts.model import Model
+from shieldbench.contracts.plugin import Plugin
 from shieldbench.planning import expand
 from shieldbench.planning.needs import accepted_types, signature
 from shieldbench.planning.parsing import Candidate, Examiner, Parsed
-from shieldbench.planning.plan import Cell, Guarantee, Plan, Setting, Skipped
+from shieldbench.planning.plan import BySeed, Cell, Guarantee, Plan, Setting, Skipped
 from shieldbench.planning.problems import Mismatch, Problem, collecting
 from shieldbench.planning.references import Tree
 from shieldbench.planning.wiring import Wiring
 from shieldbench.simulation.rollout import Rollout, block_size
-
-
-def _suffix(swept: Tree) -> str:
-    values = (f"{name}={value if isinstance(value, str) else json.dumps(value)}" for name, value in swept.items())
-    return f"[{', '.join(values)}]" if swept else ""
+from shieldbench.simulation.setup import Horizon
 
 
 class SettingPlanner:
     """Adds one setting, with its cells and jobs, to a plan."""
 
     def __init__(self, plan: Plan, parsed: Parsed) -> None:
-        scenario, swept = parsed.scenario, parsed.swept
-        self.plan, self.parsed, self.suite, self.swept = plan, parsed, parsed.suite, swept
-        self.problems, seeds = parsed.problems, list(parsed.suite.seeds)
-        name = (scenario or expand.ONLY_SCENARIO) + _suffix(swept)
-        self.prefix = f"{name}/" if scenario else ""
-        self.wirings = {seed: Wiring(plan.graph, seed, parsed.task, parsed.named, self.prefix) for seed in seeds}
-        self.first = self.wirings[seeds[0]]
-        self.setting = plan.settings[name] = Setting(
-            name=name, scenario=scenario or expand.ONLY_SCENARIO, swept=swept, seeds=seeds, task=self.first.get("task")
+        self.plan = plan
+        self.parsed = parsed
+        self.suite = parsed.suite
+        scenario = parsed.scenario or expand.ONLY_SCENARIO
+        name = scenario + _suffix(parsed.swept)
+        self.prefix = f"{name}/" if parsed.scenario else ""
+        self.wirings = {
+            seed: Wiring(plan.graph, seed, parsed.task, parsed.named, self.prefix, self.suite.delay)
+            for seed in self.suite.seeds
+        }
+        self.first = self.wirings[self.suite.seeds[0]]
+        self.setting = Setting(
+            name=name,
+            scenario=scenario,
+            swept=parsed.swept,
+            seeds=list(self.suite.seeds),
+            task=self.first.get("task"),
+            sensor=registry.describe(parsed.named["sensor"]),
+            delay=self.suite.delay,
         )
+        plan.settings[name] = self.setting
 
     def add_all(self) -> None:
-        parsed, setting, cells = self.parsed, self.setting, []
-        setting.plant, setting.belief = self._by_seed("plant"), self._by_seed("belief")
+        setting = self.setting
+        setting.plant = self._by_seed("plant")
+        setting.belief = self._by_seed("belief")
+        self.first.check("sensor", self.parsed.named["sensor"])
         for product in self.suite.learn:
             with self._attempt(product):
                 setting.products[product] = self._by_seed(f"learn.{product}")
-        for candidate in parsed.candidates:
-            with self._attempt(candidate.label):
+        cells = []
+        for candidate in self.parsed.candidates:
+            with self._attempt(candidate.label, skip=candidate.optional):
                 cells.append(self._add_cell(candidate))
-        for examiner in parsed.examiners:
+        for examiner in self.parsed.examiners:
             with self._attempt(examiner.key):
                 self._add_examiner(examiner, cells)
-        for entries, plugins in ((setting.metrics, parsed.metrics), (setting.figures, parsed.figures)):
-            for plugin in plugins:
-                key = f"{plugin.kind}s.{registry.type_name(type(plugin))}"
-                with self._attempt(key):
-                    self.first.check(key, plugin)
-                    entries.append(registry.describe(plugin))
+        setting.metrics = self._entries(self.parsed.metrics)
+        setting.figures = self._entries(self.parsed.figures)
 
-    def _by_seed(self, key: str) -> dict[int, str]:
+    def _by_seed(self, key: str) -> BySeed:
         return {seed: wiring.get(key) for seed, wiring in self.wirings.items()}
 
+    def _entries(self, plugins: list[Plugin]) -> list[registry.Entry]:
+        """Of the metrics or charts that suit the task."""
+        entries = []
+        for plugin in plugins:
+            key = f"{plugin.kind}s.{registry.type_name(type(plugin))}"
+            with self._attempt(key):
+                self.first.check(key, plugin)
+                entries.append(registry.describe(plugin))
+        return entries
+
     @contextlib.contextmanager
-    def _attempt(self, label: str) -> Iterator[None]:
-        with collecting(self.problems):
+    def _attempt(self, label: str, *, skip: bool = False) -> Iterator[None]:
+        """A part that does not fit is a problem of the suite, unless it may be skipped."""
+        with collecting(self.parsed.problems):
             try:
                 yield
             except Mismatch as mismatch:
-                if not self.suite.skip_unsupported:
+                if not (skip or self.suite.skip_unsupported):
                     raise
                 skipped = Skipped(setting=self.setting.name, label=label, reason=str(mismatch))
-                self.plan.skipped += [] if skipped in self.plan.skipped else [skipped]
+                if skipped not in self.plan.skipped:
+                    self.plan.skipped.append(skipped)
 
     def _add_cell(self, candidate: Candidate) -> Cell:
-        label, size, key = candidate.label, candidate.size, f"filters.{candidate.label}"
-        swept = self.swept | candidate.swept
-        name = self.prefix + label + _suffix(candidate.swept if self.prefix else swept)
+        swept = self.parsed.swept | candidate.swept
+        name = self.prefix + candidate.label + _suffix(candidate.swept if self.prefix else swept)
         if name in self.plan.cells:
-            raise Problem(key, f"two cells would be named '{name}'")
+            raise Problem(candidate.key, f"two cells would be named '{name}'")
         cell = Cell(
             name=name,
             setting=self.setting.name,
-            label=label,
-            type=registry.type_name(type(candidate.plugin)).rpartition("/")[2],  # the same wherever a plugin file lies
+            label=candidate.label,
+            type=registry.short_type(registry.type_name(type(candidate.plugin))),
             swept=swept,
-            episodes=size.episodes,
-            horizon=size.horizon,
+            episodes=candidate.size.episodes,
+            horizon=candidate.size.horizon,
         )
-        wanted = signature(key, candidate.plugin)[0].values()
-        simulates = any(issubclass(accepted_types(annotation)[0], Model) for annotation in wanted)
-        block = block_size(size.horizon)
-        for seed, wiring in self.wirings.items():
-            belief = wiring.add(f"{key}.belief", candidate.belief) if candidate.belief else wiring.get("belief")
-            if candidate.nominal != "nominal":
-                cell.nominal[seed] = wiring.get(f"learn.{candidate.nominal}")
-            own = {"belief": belief} | cell.own_nominal(seed)
-            cell.belief[seed], cell.filter[seed] = belief, wiring.add(key, candidate.plugin, own)
-            given = own | {"filter": cell.filter[seed], "belief": belief if simulates else None}
-            cell.rollouts[seed] = []
-            for first in range(0, size.episodes, block):
-                rollout = Rollout(seed=seed, first=first, count=min(block, size.episodes - first), horizon=size.horizon)
-                node = wiring.add("learn", rollout, given, f"roll out {name}")
-                cell.rollouts[seed].append(node)
+        for wiring in self.wirings.values():
+            _add_controller(cell, candidate, wiring)
+            _add_rollouts(cell, candidate, wiring)
         self.plan.cells[name] = cell
         return cell
 
     def _add_examiner(self, examiner: Examiner, cells: list[Cell]) -> None:
-        key, plugin, name = examiner.key, examiner.plugin, examiner.key.partition(".")[2]
-        wanted = signature(key, plugin)[0].get("filter")
+        name = examiner.name
+        wanted = signature(examiner.key, examiner.plugin)[0].get("filter")
         if wanted is None:
-            if plugin.kind == "probe" or examiner.labels is not None:
-                raise Problem(key, f"{type(plugin).__name__}.build does not ask for a filter")
-            jobs = {seed: wiring.add(key, plugin) for seed, wiring in self.wirings.items()}
+            if examiner.plugin.kind == "probe" or examiner.labels is not None:
+                raise Problem(examiner.key, f"{type(examiner.plugin).__name__}.build does not ask for a filter")
+            jobs = {seed: self._examine(examiner, wiring, None) for seed, wiring in self.wirings.items()}
             self.plan.guarantees.append(Guarantee(name=name, setting=self.setting.name, cell=None, jobs=jobs))
             return
-        for cell in cells:
-            suits = self.first.offers(cell.filter[self.first.seed], accepted_types(wanted))
-            if suits if examiner.labels is None else cell.label in examiner.labels:
-                jobs = {}
-                for seed, wiring in self.wirings.items():
-                    given = {"filter": cell.filter[seed], "belief": cell.belief[seed], "trace": cell.rollouts[seed][0]}
-                    jobs[seed] = wiring.add(key, plugin, given | cell.own_nominal(seed), f"{name} of {cell.name}")
-                if plugin.kind == "probe":
-                    cell.probes[name] = jobs
-                else:
-                    self.plan.guarantees.append(Guarantee(name=name, setting=cell.setting, cell=cell.name, jobs=jobs))
+        if examiner.labels is None:
+            chosen = [cell for cell in cells if self.first.offers(cell.filter[self.first.seed], accepted_types(wanted))]
+        else:
+            chosen = [cell for cell in cells if cell.label in examiner.labels]
+        for cell in chosen:
+            jobs = {seed: self._examine(examiner, wiring, cell) for seed, wiring in self.wirings.items()}
+            if examiner.plugin.kind == "probe":
+                cell.probes[name] = jobs
+            else:
+                self.plan.guarantees.append(Guarantee(name=name, setting=cell.setting, cell=cell.name, jobs=jobs))
+
+    def _examine(self, examiner: Examiner, wiring: Wiring, cell: Cell | None) -> str:
+        given: dict[str, str | None] = {}
+        if signature(examiner.key, examiner.plugin)[0].get("horizon") is Horizon:
+            given["horizon"] = wiring.add("horizon", Horizon(steps=(cell or self.suite).horizon))
+        if cell is None:
+            return wiring.add(examiner.key, examiner.plugin, given)
+        given |= _parts_of(cell, wiring) | {"trace": cell.rollouts[wiring.seed][0]}
+        return wiring.add(examiner.key, examiner.plugin, given, f"{examiner.name} of {cell.name}")
+
+
+def _add_controller(cell: Cell, candidate: Candidate, wiring: Wiring) -> None:
+    """The cell's belief, nominal policy, filter and estimator, for the wiring's seed."""
+    key = candidate.key
+    seed = wiring.seed
+    belief = wiring.add(f"{key}.belief", candidate.belief) if candidate.belief else wiring.get("belief")
+    cell.belief[seed] = belief
+    if candidate.nominal != "nominal":
+        cell.nominal[seed] = wiring.get(f"learn.{candidate.nominal}")
+    cell.filter[seed] = wiring.add(key, candidate.plugin, {"belief": belief} | cell.own_nominal(seed))
+    estimator = wiring.estimator(
+        f"{key}.estimator" if candidate.estimator else "estimator", candidate.estimator, belief
+    )
+    if estimator:
+        cell.estimator[seed] = estimator
+
+
+def _add_rollouts(cell: Cell, candidate: Candidate, wiring: Wiring) -> None:
+    given = _parts_of(cell, wiring)
+    wanted = signature(candidate.key, candidate.plugin)[0].values()
+    if not any(issubclass(accepted_types(annotation)[0], Model) for annotation in wanted):
+        given["belief"] = None
+    block = block_size(cell.horizon)
+    cell.rollouts[wiring.seed] = []
+    for first in range(0, cell.episodes, block):
+        rollout = Rollout(seed=wiring.seed, first=first, count=min(block, cell.episodes - first), horizon=cell.horizon)
+        cell.rollouts[wiring.seed].append(wiring.add("learn", rollout, given, f"roll out {cell.name}"))
+
+
+def _parts_of(cell: Cell, wiring: Wiring) -> dict[str, str | None]:
+    """What a job on this cell gets, by argument."""
+    seed = wiring.seed
+    plant = wiring.plant(cell.estimator.get(seed))
+    return {"filter": cell.filter[seed], "belief": cell.belief[seed], "plant": plant, **cell.own_nominal(seed)}
+
+
+def _suffix(swept: Tree) -> str:
+    values = (f"{name}={value if isinstance(value, str) else json.dumps(value)}" for name, value in swept.items())
+    return f"[{', '.join(values)}]" if swept else ""

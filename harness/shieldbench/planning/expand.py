@@ -12,7 +12,7 @@ from shieldbench.planning.schema import as_entry, check_label
 from shieldbench.planning.source import assign
 
 MAX_CELLS = 10_000
-SWEEPABLE = ("task", "plant", "belief")
+SWEEPABLE = ("task", "plant", "belief", "sensor", "estimator", "delay")
 NAMED = ("learn", "filters", "probes", "certify")
 ONLY_SCENARIO = "main"
 
@@ -22,7 +22,7 @@ def scenarios(tree: Tree) -> dict[str, Tree]:
     shared = {key: value for key, value in tree.items() if key != "scenarios"}
     listed = tree.get("scenarios")
     if listed is None:
-        return {ONLY_SCENARIO: shared}
+        return {ONLY_SCENARIO: _with_lists_in_grid(shared)}
     if not isinstance(listed, dict) or all(own is None for own in listed.values()):
         raise Problem("scenarios", "expected a mapping from names to the keys that they override")
     merged = {}
@@ -33,10 +33,25 @@ def scenarios(tree: Tree) -> dict[str, Tree]:
             check_label(name)
         except ValueError as error:
             raise Problem(f"scenarios.{name}", str(error)) from None
-        if not isinstance(own, dict) or {"name", "scenarios"} & own.keys():
-            raise Problem(f"scenarios.{name}", "expected a mapping of top-level keys other than name and scenarios")
-        merged[name] = shared | {key: _inherit(key, shared.get(key), value) for key, value in own.items()}
+        if not isinstance(own, dict) or {"name", "version", "scenarios"} & own.keys():
+            raise Problem(
+                f"scenarios.{name}", "expected a mapping of top-level keys other than name, version and scenarios"
+            )
+        replaced = {key: _inherit(key, shared.get(key), value) for key, value in own.items()}
+        merged[name] = _with_lists_in_grid(shared | replaced)
     return merged
+
+
+def _with_lists_in_grid(scenario: Tree) -> Tree:
+    """`delay: [0, 1]` and `delay: {grid: [0, 1]}` stand for `grid: {delay: [0, 1]}`, and likewise for estimators."""
+    for key in ("delay", "estimator"):
+        given = scenario.get(key)
+        values = given["grid"] if isinstance(given, dict) and given.keys() == {"grid"} else given
+        grid = scenario.get("grid") or {}
+        if isinstance(values, list) and isinstance(grid, dict):
+            others = {name: value for name, value in scenario.items() if name != key}
+            scenario = others | {"grid": grid | {key: values}}
+    return scenario
 
 
 def _inherit(key: str, shared: Any, own: Any) -> Any:
@@ -52,12 +67,13 @@ def grid_of(key: str, entry: Any) -> dict[str, list[Any]]:
     grid = entry.get("grid") if isinstance(entry, dict) else None
     if grid is None:
         return {}
+    place = f"{key}.grid".lstrip(".")
     if not isinstance(grid, dict):
-        raise Problem(f"{key}.grid", "expected a mapping from parameters to lists of values")
+        raise Problem(place, "expected a mapping from parameters to lists of values")
     swept = {name: values for name, values in _flatten(grid) if values is not None}
     fixed = dict(_flatten(entry))
     for name, values in swept.items():
-        where = f"{key}.grid.{name}"
+        where = f"{place}.{name}"
         if not (isinstance(values, list) and values):
             raise Problem(where, "expected a list of at least one value")
         if name.split(".")[-1] == "type":
@@ -89,13 +105,25 @@ def without_grid(entry: Any) -> Any:
     return {key: value for key, value in entry.items() if key != "grid"} if isinstance(entry, dict) else entry
 
 
+def grid_of_settings(scenario: Tree) -> dict[str, list[Any]]:
+    """All that a scenario sweeps outside its filters: in the `grid` of an entry, or by dotted keys in its own."""
+    grid = {f"{key}.{name}": values for key in SWEEPABLE for name, values in grid_of(key, scenario.get(key)).items()}
+    for name, values in grid_of("", scenario).items():
+        if name.partition(".")[0] not in SWEEPABLE:
+            raise Problem(f"grid.{name}", f"only the keys {', '.join(SWEEPABLE)} can be swept here")
+        if name in grid:
+            raise Problem(f"grid.{name}", "is swept twice")
+        grid[name] = values
+    return grid
+
+
 def settings(scenario: Tree) -> Iterator[tuple[Tree, Tree]]:
-    """The combinations of the task, plant and belief. References resolve afterwards, so `${plant}` ties."""
-    grids = {key: grid_of(key, scenario.get(key)) for key in SWEEPABLE}
-    if grids["plant"] and scenario.get("belief") is None:
+    """The combinations of `grid_of_settings`. References resolve afterwards, so `${plant}` ties."""
+    grid = grid_of_settings(scenario)
+    swept = {name.partition(".")[0] for name in grid}
+    if "plant" in swept and scenario.get("belief") is None and "belief" not in grid:
         raise Problem("belief", "a swept plant needs an explicit belief; write ${plant} if the belief should follow it")
-    grid = {f"{key}.{name}": values for key in SWEEPABLE for name, values in grids[key].items()}
-    bare = {key: without_grid(value) if key in SWEEPABLE else value for key, value in scenario.items()}
+    bare = {key: without_grid(value) if key in SWEEPABLE else value for key, value in without_grid(scenario).items()}
     return combinations("grid", {"plant": "exact"} | bare, grid)
 
 
@@ -109,9 +137,9 @@ def with_defaults(written: Any, complete: Any) -> Any:
     if isinstance(written.get("grid"), dict):
         for name in grid_of("", written):
             *parents, last = name.split(".")
-            node = filled
+            node: Any = filled
             for part in parents:
-                node = node[part]
+                node = node.get(part) if isinstance(node, dict) else None
             if isinstance(node, dict):
                 node.pop(last, None)
     return filled

@@ -11,7 +11,7 @@ from shieldbench.contracts.arrays import Rng
 from shieldbench.contracts.log import Log
 from shieldbench.contracts.plugin import Plugin
 from shieldbench.contracts.streams import stream
-from shieldbench.simulation import rollout  # noqa: F401 - a stored plan names it by its tag
+from shieldbench.simulation import rollout, setup  # noqa: F401 - a stored plan names their plugins by tag
 from shieldbench.store import format_1
 from shieldbench.store.codec import decode
 

@@ -18,7 +18,7 @@ def check_grids(scenarios: Mapping[str, Tree]) -> None:
     """From the lengths of the grids alone, before they are expanded."""
     cells = values = 0
     for scenario in scenarios.values():
-        settings = math.prod(_combinations(scenario.get(key)) for key in expand.SWEEPABLE)
+        settings = math.prod(map(_combinations, [scenario, *map(scenario.get, expand.SWEEPABLE)]))
         filters = scenario.get("filters")
         cells += settings * max(1, sum(map(_combinations, filters.values())) if isinstance(filters, dict) else 0)
         _within(cells, expand.MAX_CELLS, "cells")

@@ -6,13 +6,20 @@ import types
 import typing
 from typing import Any
 
+from shieldbench.contracts.conditions import SensorModel, StateEstimator
 from shieldbench.contracts.filter import Filter
 from shieldbench.contracts.model import Model
 from shieldbench.contracts.plugin import Plugin
 from shieldbench.contracts.products import Product
 from shieldbench.planning.problems import Problem
 
-_MUST_RETURN: dict[str, type] = {"filter": Filter, "uncertainty": Model, "learner": Product}
+_MUST_RETURN: dict[str, type] = {
+    "filter": Filter,
+    "uncertainty": Model,
+    "learner": Product,
+    "sensor": SensorModel,
+    "estimator": StateEstimator,
+}
 
 
 @functools.cache

@@ -10,7 +10,7 @@ from shieldbench.errors import choices
 from shieldbench.planning import expand
 from shieldbench.planning.problems import Problem, collecting
 from shieldbench.planning.references import Tree, resolved
-from shieldbench.planning.schema import Plugins, Size, Suite, as_entry, validated
+from shieldbench.planning.schema import Plugins, Size, Suite, as_entry, plugin_class, validated
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,13 @@ class Candidate:
     size: Size
     nominal: str
     """The product that proposes the actions."""
+    estimator: Plugin | None
+    optional: bool = False
+    """Whether a setting that it does not fit lists it as skipped, instead of refusing the suite."""
+
+    @property
+    def key(self) -> str:
+        return f"filters.{self.label}"
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,10 @@ class Examiner:
     key: str
     plugin: Plugin
     labels: list[str] | None
+
+    @property
+    def name(self) -> str:
+        return self.key.partition(".")[2]
 
 
 class Parsed:
@@ -72,6 +83,12 @@ class Parsed:
         named["belief"] = named["plant"] if suite.belief is None else self._parse("uncertainty", "belief", suite.belief)
         self._entries["plant",] = named["plant"], {}
         self._entries["belief",] = "${plant}" if suite.belief is None else named["belief"], {}
+        named["sensor"] = self._parse("sensor", "sensor", "exact" if suite.sensor is None else suite.sensor)
+        self._entries["sensor",] = named["sensor"], {}
+        can_predict = self.task is None or self.task.settable or getattr(named["belief"], "stored", False)
+        estimator = ("predictor" if can_predict else "none") if suite.estimator is None else suite.estimator
+        named["estimator"] = self._parse("estimator", "estimator", estimator)
+        self._entries["estimator",] = named["estimator"], {}
         for name, entry in suite.learn.items():
             named[f"learn.{name}"] = self._parse("learner", f"learn.{name}", entry)
             self._entries["learn", name] = named[f"learn.{name}"], {}
@@ -90,9 +107,21 @@ class Parsed:
                         raise Problem(f"{key}.nominal", f"expected a product; {choices(nominal, self.suite.learn)}")
                 belief = entry.pop("belief", None)
                 belief = belief and self.plugins.parse("uncertainty", f"{key}.belief", belief)
+                estimator = self._own_estimator(key, entry)
                 plugin = self.plugins.parse("filter", key, entry)
-                self._entries["filters", label] = plugin, own | ({"belief": belief} if belief else {})
-                yield Candidate(label, swept, plugin, belief or None, size, nominal or "nominal")
+                parts = {name: part for name, part in (("belief", belief), ("estimator", estimator)) if part}
+                self._entries["filters", label] = plugin, own | parts
+                yield Candidate(label, swept, plugin, belief or None, size, nominal or "nominal", estimator)
+
+    def _own_estimator(self, key: str, entry: Tree) -> Plugin | None:
+        """Takes it out of a filter's entry, unless the filter has a parameter of that name."""
+        if (
+            "estimator" not in entry
+            or "estimator" in plugin_class("filter", key, entry, self.plugins.folder).model_fields
+        ):
+            return None
+        given = entry.pop("estimator")
+        return None if given is None else self.plugins.parse("estimator", f"{key}.estimator", given)
 
     def _automatic(self, kind: str, listed: list[Plugin]) -> dict[str, Plugin]:
         offered = registry.catalogue().of_kind(kind).items()

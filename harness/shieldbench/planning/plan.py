@@ -12,7 +12,7 @@ BySeed = dict[int, str]
 
 
 class Setting(BaseModel):
-    """One task, plant and belief. Cells of a setting meet the same episodes."""
+    """One task, plant, belief, sensor and delay. Cells of a setting meet the same episodes."""
 
     name: str
     scenario: str
@@ -24,6 +24,8 @@ class Setting(BaseModel):
     products: dict[str, BySeed] = {}
     metrics: list[Entry] = []
     figures: list[Entry] = []
+    sensor: Entry = {"type": "exact"}
+    delay: int = 0
 
 
 class Cell(BaseModel):
@@ -42,6 +44,8 @@ class Cell(BaseModel):
     probes: dict[str, BySeed] = {}
     nominal: BySeed = {}
     """Empty if it protects `learn.nominal`."""
+    estimator: BySeed = {}
+    """Empty if policy and filter get the true state at once."""
 
     def own_nominal(self, seed: int) -> dict[str, str]:
         return {"nominal": self.nominal[seed]} if self.nominal else {}
@@ -63,6 +67,7 @@ class Skipped(BaseModel):
 class Plan(BaseModel):
     name: str
     description: str = ""
+    version: int = 1
     suite: dict[str, Any] = {}
     """With every default filled in."""
     graph: dict[str, Node] = {}

@@ -44,13 +44,13 @@ def make_plan(source: Source) -> Plan:
                 SettingPlanner(plan, parsed).add_all()
     if problems := [_within_scenario(source.tree, name, problem) for name in found for problem in found[name]]:
         raise source.refuse(problems)
+    plan.version = settings[0].suite.version
     if not has_scenarios:
         plan.suite = filled[expand.ONLY_SCENARIO]
     else:
-        own = {
-            name: {k: v for k, v in tree.items() if k not in ("name", "description")} for name, tree in filled.items()
-        }
-        plan.suite = {"name": plan.name, "description": plan.description, "scenarios": own}
+        heading = {"name": plan.name, "description": plan.description, "version": plan.version}
+        own = {name: {k: v for k, v in tree.items() if k not in heading} for name, tree in filled.items()}
+        plan.suite = heading | {"scenarios": own}
     return plan
 
 

@@ -10,12 +10,13 @@ from pydantic import AfterValidator, Field, ValidationError, ValidationInfo, fie
 from pydantic_core import ErrorDetails
 
 from shieldbench import registry
-from shieldbench.contracts.plugin import Parameters
+from shieldbench.contracts.plugin import Parameters, Plugin
 from shieldbench.errors import choices
 from shieldbench.planning.problems import Problem, Problems
 
 T = TypeVar("T")
 MAX_SEEDS = 1000
+MAX_DELAY = 1000
 
 
 def check_label(label: str) -> str:
@@ -39,9 +40,14 @@ class Suite(Size):
 
     name: str
     description: str = ""
+    version: Count = 1
+    """Raise it when the protocol changes, so that results of the two are not compared."""
     task: Any
     plant: Any = "exact"
     belief: Any = None
+    sensor: Any = None
+    delay: int = Field(0, ge=0, le=MAX_DELAY)
+    estimator: Any = None
     seeds: tuple[Annotated[int, Field(ge=0, lt=2**63)], ...] = Field((0,), min_length=1, max_length=MAX_SEEDS)
     learn: dict[Label, Any] = {}
     filters: dict[Label, Any] = {}
@@ -110,16 +116,20 @@ def as_entry(key: str, given: Any) -> registry.Entry:
     return dict(given)
 
 
-def parse_plugin(kind: str, key: str, given: Any, folder: Path) -> Any:
-    entry = as_entry(key, given)
+def plugin_class(kind: str, key: str, entry: registry.Entry, folder: Path) -> type[Plugin]:
     if "type" not in entry:
         raise Problem(
             f"{key}.type", f"is required; choose from {', '.join(sorted(registry.catalogue().of_kind(kind)))}"
         )
     try:
-        registry.find(kind, entry["type"], folder)
+        return registry.find(kind, entry["type"], folder)
     except ValueError as error:
         raise Problem(f"{key}.type", str(error)) from None
+
+
+def parse_plugin(kind: str, key: str, given: Any, folder: Path) -> Any:
+    entry = as_entry(key, given)
+    plugin_class(kind, key, entry, folder)
     return validated(key, registry.instantiate, {"kind": kind, "entry": entry, "folder": folder})
 
 

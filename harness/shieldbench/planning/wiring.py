@@ -15,6 +15,10 @@ from shieldbench.errors import Unsupported, choices
 from shieldbench.planning.graph import Builder, Node, ancestors
 from shieldbench.planning.needs import accepted_types, gives, signature
 from shieldbench.planning.problems import Mismatch, Problem
+from shieldbench.simulation.setup import UnderConditions
+
+MODEL_FREE = {"filter": "critic_shield", "estimator": "none"}
+"""The kinds that act in the controller's place, each with a plugin that needs no belief."""
 
 
 @dataclass
@@ -27,6 +31,7 @@ class Wiring:
     named: Mapping[str, Plugin]
     """By their keys in the suite: plant, belief, learn.nominal, ..."""
     prefix: str = ""
+    delay: int = 0
     _ids: dict[str, str] = field(default_factory=dict)
     _open: list[str] = field(default_factory=list)
 
@@ -72,14 +77,34 @@ class Wiring:
             self.graph[node].plugin = plugin
         return node
 
+    def estimator(self, key: str, plugin: Plugin | None, belief: str | None) -> str | None:
+        """The id of an estimator, by default the suite's; None if it would get the true state, and pass it on."""
+        plugin = plugin or self.named.get("estimator")
+        if plugin is None:
+            return None
+        passes_on = self.delay == 0 and registry.type_name(type(plugin)) in ("none", "predictor")
+        if passes_on and registry.type_name(type(self.named["sensor"])) == "exact":
+            return None
+        if passes_on:  # so it needs no belief
+            plugin = registry.instantiate("estimator", {"type": "none"})
+        return self.add(key, plugin, {"sensor": self.get("sensor")} | ({"belief": belief} if belief else {}))
+
+    def plant(self, estimator: str | None) -> str:
+        """The id of the plant as a controller with this estimator meets it."""
+        if estimator is None:
+            return self.get("plant")
+        given = {"plant": self.get("plant"), "sensor": self.get("sensor"), "estimator": estimator}
+        return self.add("conditions", UnderConditions(delay=self.delay), given)
+
     def check(self, key: str, plugin: Plugin, belief: str | None = None) -> None:
         try:
             plugin.check(self.task)
             if belief and not any(node.stored for node in ancestors(self.graph, belief).values()):
-                if plugin.kind == "filter" and not self.task.settable:  # it would replay the plant's random stream
+                if plugin.kind in MODEL_FREE and not self.task.settable:  # it would replay the plant's random stream
                     raise Unsupported(
                         "this task cannot be set to a state, so it cannot serve as a model; give a learned belief, "
-                        "such as {type: ensemble}, or use a model-free filter, such as critic_shield"
+                        f"such as {{type: ensemble}}, or use a model-free {plugin.kind}, "
+                        f"such as {MODEL_FREE[plugin.kind]}"
                     )
                 plugin.check_belief(self._builder.obtain(belief))
         except Unsupported as error:
@@ -88,6 +113,8 @@ class Wiring:
             raise Problem(key, f"checking {type(plugin).__name__} raised {type(error).__name__}: {error}") from None
 
     def offers(self, node: str, accepted: tuple[type, ...]) -> bool:
+        if isinstance(self.graph[node].plugin, UnderConditions):  # it keeps the plant's class
+            node = str(self.graph[node].needs["plant"])
         return gives(type(self.graph[node].plugin), accepted)
 
     def _meet(
@@ -97,14 +124,16 @@ class Wiring:
         where = f"{key}.{argument}"
         if isinstance(parameter, Plugin):
             source, node = where, self.add(where, parameter, given)
-        elif argument == "plant" and plugin.kind == "filter":
-            raise Problem(key, "a filter may ask for the belief, never for the plant")
+        elif argument == "plant" and plugin.kind in MODEL_FREE:
+            raise Problem(key, f"a {plugin.kind} may ask for the belief, never for the plant")
         elif argument in given:
             if (supplied := given[argument]) is None:
                 return None
             source, node = argument, supplied
         elif issubclass(accepted[0], Task):
             source, node, where = "task", self.get("task"), key
+        elif issubclass(accepted[0], Model) and argument == "plant" and plugin.kind not in ("uncertainty", "sensor"):
+            source, node, where = "plant", self.plant(self.estimator("estimator", None, None)), key
         elif issubclass(accepted[0], Model):
             source, where = "plant" if argument == "plant" else "belief", key
             node = given.get(source) or self.get(source)
@@ -120,6 +149,8 @@ class Wiring:
         return node
 
     def _misfit(self, source: str, node: str, accepted: tuple[type, ...]) -> str:
+        if isinstance(self.graph[node].plugin, UnderConditions):
+            node = str(self.graph[node].needs["plant"])
         offer, entry = self.graph[node].plugin.signature()[1], self.graph[node].entry
         needed = " or ".join(cls.__name__ for cls in accepted if cls is not type(None))
         if source.startswith("learn."):

@@ -4,10 +4,10 @@ import importlib.metadata
 import platform
 import subprocess
 from datetime import UTC, datetime
-from functools import cached_property
 from pathlib import Path
+from typing import Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationInfo, model_validator
 
 from shieldbench.digests import digest_data
 from shieldbench.planning.plan import Plan
@@ -31,12 +31,18 @@ class Manifest(BaseModel):
     ended: bool = True
     """False while the run lasts, and after it was interrupted."""
     time: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    id: str = ""
+    """The same for every run of the same jobs and cells."""
 
-    @cached_property
-    def id(self) -> str:
-        """The same for every run of the same jobs and cells."""
-        jobs = [(name, node.needs, node.seed, self.fingerprints.get(name)) for name, node in self.plan.graph.items()]
-        return digest_data([jobs, self.plan.model_dump_json(exclude={"graph"})])[:8]
+    @model_validator(mode="after")
+    def _identify(self, info: ValidationInfo) -> Self:
+        """Format 1 stored no id. It follows from the fields that the file has, whatever was added since."""
+        if not self.id:
+            graph = self.plan.graph
+            jobs = [(name, node.needs, node.seed, self.fingerprints.get(name)) for name, node in graph.items()]
+            cells = self.plan.model_dump_json(exclude={"graph"}, exclude_unset=info.mode == "json")
+            self.id = digest_data([jobs, cells])[:8]
+        return self
 
 
 def provenance(suite: Path) -> dict[str, str]:

@@ -100,9 +100,10 @@ def _class(tree: dict[str, Any]) -> Any:
     if tag:
         registry.catalogue()  # imports every installed plugin, and so the classes of their products
         cls: Any = class_with(tag)
-        if cls is None:
+        if cls is not None:
+            return cls
+        if "tag" in tree:
             raise ImportError(f"a stored product holds a '{tag}', which no installed plugin defines")
-        return cls
     module, name = tree["class"]
     cls = functools.reduce(getattr, name.split("."), importlib.import_module(module))
     if not (isinstance(cls, type) and (dataclasses.is_dataclass(cls) or issubclass(cls, Parameters))):

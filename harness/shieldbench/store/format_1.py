@@ -61,6 +61,18 @@ TAGS = {
     "shieldbench_plugins.uncertainty.learned.process:Kernel": "belief.kernel",
     "shieldbench_plugins.uncertainty.learned.process:Paths": "belief.process_paths",
     "shieldbench_plugins.uncertainty.learned.process:Processes": "belief.processes",
+    "shieldbench.contracts.model:Sample": "model.sample",
+    "shieldbench_plugins.uncertainty.additive:GaussianModel": "model.gaussian",
+    "shieldbench_plugins.uncertainty.additive:BoundedModel": "model.bounded",
+    "shieldbench_plugins.uncertainty.adversary:AdversarialModel": "model.optimal_adversary",
+    "shieldbench_plugins.uncertainty.hostile:StudentModel": "model.student",
+    "shieldbench_plugins.uncertainty.hostile:AdversaryModel": "model.adversary",
+    "shieldbench_plugins.uncertainty.offset:OffsetModel": "model.offset",
+    "shieldbench_plugins.uncertainty.parameters:Spread": "model.spread",
+    "shieldbench_plugins.uncertainty.parameters:ParametricModel": "model.parametric",
+    "shieldbench_plugins.uncertainty.slips:SlipModel": "model.slips",
+    "shieldbench_plugins.filters.plain:Override": "filter.backup",
+    "shieldbench_plugins.filters.switch:Switch": "filter.least_restrictive",
 }
 """Format 1 named a class by its module. This is the tag of each."""
 

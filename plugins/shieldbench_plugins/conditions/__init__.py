@@ -1,0 +1,1 @@
+"""Sensors, and the estimators that deal with them and with delay."""
