@@ -46,7 +46,7 @@ class Probe(Plugin):
     def columns(self, findings: Sequence[Any]) -> Mapping[str, Fact]:
         """Summary columns from what `build` returned for each seed."""
 
-    def episodes(self, finding: Any) -> Trace | None:
+    def kept_episodes(self, finding: Any) -> Trace | None:
         """The episodes that one seed's finding keeps, for the report and for replay."""
         return None
 
