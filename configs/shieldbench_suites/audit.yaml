@@ -10,7 +10,7 @@ learn:
   backup: {type: plateau_backup}
   value: {type: plateau_value}
 probes:
-  audit: {type: audit, states: 2000, transitions: 250000, expected_exits: 100}
+  audit: {type: audit, states: 200, transitions: 250000, expected_exits: 100}
 
 scenarios:
   claims:
