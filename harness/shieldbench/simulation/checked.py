@@ -1,6 +1,6 @@
 """The one place where a filter's inputs and answers are checked, in the benchmark and at home."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -60,6 +60,10 @@ class CheckedFilter(Filter):
         for row, fresh in zip(np.flatnonzero(rows), copies.new(int(rows.sum())), strict=True):
             batch[row] = fresh
         return False
+
+    def deciders(self, n: int) -> Sequence[Filter]:
+        """What decides for the current n episodes: the filter, or a `SimpleFilter`'s copy for each row."""
+        return copies_of(self.inner).for_batch(n) if isinstance(self.inner, SimpleFilter) else [self.inner]
 
     def safe_set(self, x: Array) -> Array | None:
         return self.inner.safe_set(np.array(x, float))

@@ -1,0 +1,1 @@
+"""Failures that are too rare to count: how often they happen, and the likeliest way."""
