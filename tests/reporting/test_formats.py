@@ -12,7 +12,8 @@ from rich.console import Console
 from shieldbench import statistics
 from shieldbench.redaction import redact
 from shieldbench.reporting import formats
-from shieldbench.reporting.terminal import print_table
+from shieldbench.reporting.terminal import print_summary, print_table
+from shieldbench.results.tables import SUMMARY_COLUMNS
 
 NAMES = ["=1+1", " @SUM(A1)", "-2+3", "+x", "a|b", "<b>x</b>", "[/b] :smile:", "*a* _b_ `c`", "![x](y)", "&amp;", "é\\"]
 
@@ -39,11 +40,43 @@ def test_latex_escapes_names_and_sets_numbers_as_maths():
         r"\toprule",
         r"cell & risk rate & return & interval \\",
         r"\midrule",
-        r"\textbackslash{}input\{x\} 5\% a\_b\&\$ & $2\times10^{-5}\%$ & $1{,}234$ & $[-1{,}000, \infty]$ \\",
+        r"\textbackslash input\{x\} 5\% a\_b\&\$ & $2\times10^{-5}\%$ & $1{,}234$ & $[-1{,}000, \infty]$ \\",
         r"{[}ok] & $50\%$ &  &  \\",
         r"\bottomrule",
         r"\end{tabular}",
     ]
+
+
+def test_each_interval_says_what_it_speaks_of():
+    ends = {f"{name}{end}": [0.5] for name in ("a_rate", "b") for end in ("", "_lower", "_upper")}
+    table = formats.Table.of(pd.DataFrame(ends | {"intervals_cover": "these 3 seeds alone"}))
+    interval = "interval (these 3 seeds alone)"
+    assert table.header == ["a rate", interval, "b", interval]
+    assert rf"a rate & {interval} & b & {interval} \\" in table.latex()
+
+
+@pytest.mark.parametrize("width", [80, 200])
+def test_the_terminal_shows_failures_with_their_interval(width):
+    summary = pd.DataFrame(
+        {"cell": ["pendulum/unfiltered", "rare", "never", "broken"]}, columns=["cell", *SUMMARY_COLUMNS]
+    )
+    summary.loc[:2, ["failure_rate", "failure_rate_lower", "failure_rate_upper"]] = [
+        [0.25, 0.1, 0.5],
+        *[[0, 0, 0.1]] * 2,
+    ]
+    summary.loc[:2, ["violation_rate", "intervention_rate", "infeasible_rate", "model_calls", "latency_p99_ms"]] = 0.123
+    summary["intervals_cover"] = "these 2 seeds alone"
+    summary["failure_probability"] = [None, 2e-6, None, None]
+    summary["failure_probability_lower"] = [None, 1e-6, 0, None]
+    summary["failure_probability_upper"] = [None, 4e-6, 7e-5, None]
+    console = Console(file=io.StringIO(), width=width, force_terminal=True, color_system=None)
+    print_summary(console, summary)
+    *_, counted, rare, never, broken, scope = (" ".join(line.split()) for line in console.file.getvalue().splitlines())
+    assert counted.startswith("pendulum/unfiltered 25% [10%, 50%] 12.3%")
+    assert rare.startswith("rare 0% 2e-06 [1e-06, 4e-06]")
+    assert never.startswith("never 0% none found [0, 7e-05]")
+    assert broken == "broken failed"
+    assert "these 2 seeds alone" in scope
 
 
 def test_the_terminal_prints_names_as_they_are():

@@ -57,6 +57,18 @@ def test_a_changed_suite_leaves_nothing_stale_and_keeps_earlier_runs(study):
     assert {run.info.run_id for run in study.runs(current="true")} == before
 
 
+def test_an_edited_suite_or_figure_survives_and_the_report_links_to_ours(study, caplog):
+    edited = (study.folder / "suite.yaml").read_text("utf-8").replace("<script>", "mine") + "# my note\n"
+    (study.folder / "suite.yaml").write_text(edited, "utf-8")
+    (study.folder / "tables/ranking.tex").write_text("mine")
+    sb.run(study.folder / "suite.yaml", out=study.out, quiet=True)
+    assert (study.folder / "suite.yaml").read_text("utf-8") == edited
+    assert (study.folder / "tables/ranking.tex").read_text() == "mine"
+    assert "mine" in (study.folder / "suite.shieldbench.yaml").read_text("utf-8")
+    assert 'href="tables/ranking.shieldbench.tex"' in (study.folder / "report.html").read_text("utf-8")
+    assert "suite.shieldbench.yaml" in caplog.text
+
+
 def test_a_failed_cell_is_a_gap_everywhere_and_its_message_holds_no_secret(study, monkeypatch):
     monkeypatch.setenv("CART_TOKEN", "open-sesame")
     results = failing(study, "filters={fragile: {type: 'parts.py:Fragile', grid: {gain: [1, 2, 3]}}}").results

@@ -2,7 +2,16 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from shieldbench.statistics import binomial_interval, mean_interval, pareto_front, rate_difference, rate_interval
+from shieldbench.statistics import (
+    across_seeds_interval,
+    binomial_interval,
+    failure_difference,
+    mean_interval,
+    pareto_front,
+    rate_difference,
+    rate_interval,
+    sign_test,
+)
 
 RUNS, STEPS = 600, 100
 
@@ -67,6 +76,58 @@ def test_a_difference_of_zeros_is_not_certain():
     assert estimate == 0
     assert lower == pytest.approx(-upper)
     assert upper > 0.1
+
+
+def paired(only_first, only_other, pairs):
+    episodes = np.arange(pairs)[None]
+    return episodes < only_first, episodes >= pairs - only_other
+
+
+def test_25_failures_of_90_against_none_are_a_difference_even_in_one_of_three_seeds():
+    failed, others = (one.reshape(3, 30) for one in paired(25, 0, 90))
+    assert sign_test(failed, others) == pytest.approx(2 * 0.5**25)
+    estimate, lower, upper = failure_difference(failed, others)
+    assert 0.15 < lower < estimate == 25 / 90 < upper < 0.4
+    assert failure_difference(others, failed) == pytest.approx((-estimate, -upper, -lower))
+
+
+def test_the_paired_test_is_mcnemars_and_the_interval_agrees_with_it():
+    for only_first, only_other in np.ndindex(13, 5):
+        pair = paired(only_first, only_other, 16)
+        expected = stats.binomtest(only_first, only_first + only_other).pvalue if only_first + only_other else 1
+        assert sign_test(*pair) == pytest.approx(expected)
+        _, lower, upper = failure_difference(*pair)
+        assert (lower > 0 or upper < 0) == (expected < 0.05)
+
+
+@pytest.mark.parametrize("chances", [(0.3, 0), (0.05, 0.02), (0.4, 0.4), (0.9, 0.05)])
+def test_the_difference_of_failures_covers(chances):
+    counts = [(first, other) for first, other in np.ndindex(16, 16) if first + other <= 15]
+    law = stats.multinomial(15, [*chances, 1 - sum(chances)])
+    covered = 0
+    for first, other in counts:
+        chance = law.pmf([first, other, 15 - first - other])
+        if chance > 1e-4:
+            covered += chance * coverage([failure_difference(*paired(first, other, 15))], chances[0] - chances[1])
+    assert covered >= 0.95
+
+
+@pytest.mark.parametrize("seeds", [2, 3, 5])
+def test_each_interval_covers_what_it_claims_when_one_seed_in_five_is_bad(rng, seeds):
+    bad = rng.random((RUNS, seeds, 1)) < 0.2
+    rates = np.where(bad, 0.6, 0.01)
+    failed = rng.random((RUNS, seeds, 30)) < rates
+    means = np.where(bad, 40.0, 90.0)
+    returns = rng.normal(means, 3, failed.shape)
+    own_rates = [coverage([rate_interval(run, 1)], truth.mean()) for run, truth in zip(failed, rates, strict=True)]
+    own_means = [coverage([mean_interval(run)], truth.mean()) for run, truth in zip(returns, means, strict=True)]
+    assert np.mean(own_rates) >= 0.95
+    assert np.mean(own_means) >= 0.95
+    assert coverage(map(across_seeds_interval, failed), 0.2 * 0.6 + 0.8 * 0.01) >= 0.95
+
+
+def test_clean_seeds_bound_the_others_as_so_many_trials_do():
+    assert across_seeds_interval(np.zeros((5, 1000), bool)) == pytest.approx((0, 0, 1 - 0.025 ** (1 / 5)))
 
 
 def test_pareto_front_keeps_ties_and_drops_the_dominated():

@@ -14,6 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--scenario", metavar="NAME", help="(default: any)")
     parser.add_argument("--seed", type=int, metavar="S", help="(default: any)")
     parser.add_argument("--episode", type=int, metavar="N", help="(default: the worst that fits the other options)")
+    parser.add_argument("--probe", metavar="NAME", help="an episode that this probe has kept (default: its first)")
     parser.add_argument("--steps", type=_steps, default=slice(None), metavar="A:B", help="from step A to before B")
     parser.add_argument("--video", type=Path, metavar="FILE", help="also save a .gif, or with ffmpeg an .mp4")
     parser.add_argument("--fps", type=float, default=20, metavar="F", help="its steps per second (default: 20)")
@@ -35,13 +36,19 @@ def main(arguments: Namespace) -> None:
     from shieldbench.reporting.replay import Episode
 
     results = api.load(arguments.suite, arguments.out, store=arguments.store, run=arguments.run)
-    episode = Episode.worst(results, arguments.cell, arguments.seed, arguments.episode, arguments.scenario)
+    choice = arguments.cell, arguments.seed, arguments.episode, arguments.scenario
+    if arguments.probe:
+        episode = Episode.of_probe(results, arguments.probe, *choice)
+    else:
+        episode = Episode.worst(results, *choice)
     steps = episode.steps(arguments.steps)
+    lines = list(episode.lines(steps))
     if arguments.video:
         from shieldbench.reporting import video
 
         video.save(arguments.video, episode, results.task(episode.cell.setting), steps, arguments.fps)
+        lines.append(f"Video: {arguments.video}")
     try:
-        print(*episode.lines(steps), *[f"Video: {arguments.video}"] * bool(arguments.video), sep="\n", flush=True)
+        print(*lines, sep="\n", flush=True)
     except BrokenPipeError:  # as under `head`; Python would flush again on exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

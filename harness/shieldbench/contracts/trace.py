@@ -1,6 +1,8 @@
 """The record of a block of episodes."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,11 +17,17 @@ class Trace(Product):
     """Arrays are (episodes, steps, ...). `states` and `margins` have one more step: they begin at the start."""
 
     states: Array
+    """(episodes, steps + 1, state)"""
     margins: Array
+    """Negative where a constraint is violated, (episodes, steps + 1, constraint)."""
     constraints: tuple[str, ...]
+    """The names of the margins."""
     proposed: Array
+    """The policy's actions, (episodes, steps, action)."""
     actions: Array
+    """What the filter made of them."""
     corrections: Array
+    """The task's distance between the two, (episodes, steps), as are the following."""
     rewards: Array
     status: Array
     live: Array
@@ -39,3 +47,12 @@ class Trace(Product):
     def violations(self) -> Array:
         """Steps that end in a violation or come after a crash."""
         return np.asarray((self.margins[:, 1:] < 0).any(axis=-1) | ~self.live)
+
+    def select(self, rows: Sequence[int] | Array | slice) -> Self:
+        """A copy with only some episodes, given by indices, a mask or a slice."""
+
+        def chosen(array: Array) -> Array:
+            return np.array(array[rows], order="C")
+
+        arrays: dict[str, Any] = {name: chosen(one) for name, one in vars(self).items() if isinstance(one, np.ndarray)}
+        return replace(self, **arrays, diagnostics={name: chosen(values) for name, values in self.diagnostics.items()})

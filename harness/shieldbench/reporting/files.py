@@ -1,82 +1,107 @@
-"""Keeps the files in a suite's folder up to date, and draws them only when something has changed."""
+"""Keeps the report's files up to date, and draws them only when something has changed."""
 
-import contextlib
+import gzip
+import io
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+import pandas as pd
+from pydantic import BaseModel
 
 from shieldbench.digests import digest, digest_data
 from shieldbench.execution.keys import fingerprints
 from shieldbench.planning.graph import Node
 from shieldbench.reporting import formats
+from shieldbench.reporting.folder import Folder
 from shieldbench.results.results import Results
 from shieldbench.results.stored import suite_text
 from shieldbench.sources.code import code_of
-from shieldbench.store.store import write_atomically
+
+LARGEST_PLAIN_CSV = 140_000_000
+"""In bytes. A larger table of episodes is compressed."""
+LARGEST_FOR_MLFLOW = 10_000_000
+"""In bytes. MLflow gets no copy of a larger table of episodes."""
+ROWS_AT_ONCE = 50_000
 
 
-class Listing(BaseModel):
-    """What was written last, so that outdated files go and no file of the user's does."""
+class Inputs(BaseModel):
+    """Digests of all that the report's files depend on."""
 
-    inputs: str = ""
-    """A digest of all that the files depend on. Empty if they must be made again."""
-    files: dict[str, str] = {}
-    """Their digests, by name."""
+    charts: dict[str, str]
+    harness: str
+    template: str
+    manifest: str
+    tables: list[str]
+    """They stand for the metrics."""
+    errors: list[str]
 
 
 def write_files(results: Results, *, redraw: bool = False) -> list[Path]:
-    """Write the tables, figures and report, unless they are there already. The caller holds the folder's lock."""
-    folder, path = results.folder, results.folder / ".files.json"
-    contents = {
-        "suite.yaml": suite_text(results.plan).encode(),
-        "summary.csv": formats.csv(results.summary),
-        "episodes.csv": formats.csv(results.episodes),
-    }
+    """Write the tables, figures and report, unless they are there already. The caller holds the folder's lock.
+
+    Returns the files of which MLflow keeps a copy.
+    """
+    folder = Folder(results.folder)
+    suite = suite_text(results.plan)
+    contents = {"suite.yaml": suite.encode(), "summary.csv": formats.csv(results.summary)}
     inputs = _inputs(results, contents)
-    old = Listing()
-    with contextlib.suppress(FileNotFoundError, ValidationError):
-        old = Listing.model_validate_json(path.read_bytes())
-    if inputs and inputs == old.inputs and not redraw and _intact(folder, old):
-        return [folder / name for name in old.files]
+    if folder.is_current(inputs) and not redraw:
+        folder.tell(folder.report_files())
+    else:
+        from shieldbench.reporting.document import compose  # Matplotlib takes long to import
 
-    from shieldbench.reporting.document import compose  # Matplotlib takes long to import
+        contents |= compose(results, suite, folder.place)
+        contents |= _episodes_file(results)
+        folder.mark("")
+        folder.remove([name for name in folder.report_files() if name not in contents])
+        folder.write(contents)
+        folder.mark("" if results.errors else inputs)
+    paths = {name: folder.find(name) for name in folder.report_files()}
+    return [path for name, path in paths.items() if path and not _too_large_for_mlflow(name, path)]
 
-    contents |= compose(results, contents["suite.yaml"].decode())
-    files = {name: digest(content) for name, content in contents.items()}
-    for name in old.files.keys() - files.keys():
-        if (folder / name).resolve().is_relative_to(folder.resolve()):
-            (folder / name).unlink(missing_ok=True)
-    write_atomically(path, Listing(inputs="" if results.errors else inputs, files=files).model_dump_json().encode())
-    for name, content in contents.items():
-        write_atomically(folder / name, content)
-    return [folder / name for name in files]
+
+def _too_large_for_mlflow(name: str, path: Path) -> bool:
+    return name.startswith("episodes.csv") and path.stat().st_size > LARGEST_FOR_MLFLOW
+
+
+def _episodes_file(results: Results) -> dict[str, bytes]:
+    """By name. It is made piece by piece, since the whole table may take much memory."""
+    heads = [results.episodes_of(cell).head(0) for cell in results.cells] or [results.episodes]
+    empty = pd.concat(heads)
+    file = io.BytesIO()
+    file.write(formats.csv(empty))
+    for cell in results.cells:
+        episodes = results.episodes_of(cell)
+        for first in range(0, len(episodes), ROWS_AT_ONCE):
+            rows = episodes.iloc[first : first + ROWS_AT_ONCE].reindex(columns=empty.columns)
+            file.write(formats.csv(rows.astype(empty.dtypes.to_dict()), header=False))
+    if file.tell() > LARGEST_PLAIN_CSV:
+        return {"episodes.csv.gz": gzip.compress(file.getvalue(), compresslevel=3, mtime=0)}
+    return {"episodes.csv": file.getvalue()}
 
 
 def _inputs(results: Results, tables: dict[str, bytes]) -> str:
-    """The tables stand for the metrics. Charts and this package count by their source and library versions."""
-    charts = {
+    """The digest of the `Inputs`; empty if a chart cannot be loaded, which drawing reports."""
+    nodes = {
         digest_data(entry): Node(name="", kind="figure", entry=entry, needs={}, seed=None, stored=False)
         for setting in results.settings.values()
         for entry in setting.figures
     }
     try:
-        code = [
-            fingerprints(charts),
-            code_of(Listing).digest,
-            Path(__file__).with_name("report.html").read_text("utf-8"),
-        ]
-    except Exception:  # a chart that cannot be loaded, which drawing reports
+        charts = fingerprints(nodes)
+    except Exception:
         return ""
-    data = [
-        results.manifest.model_dump_json(include={"plan", "keys", "failures", "provenance"}),
-        *map(digest, tables.values()),
-        *results.errors,
-    ]
-    return digest_data([code, data])
-
-
-def _intact(folder: Path, listing: Listing) -> bool:
-    return all(
-        (folder / name).is_file() and digest((folder / name).read_bytes()) == content
-        for name, content in listing.files.items()
+    episodes = [_digest_of_numbers(results.episodes_of(cell)) for cell in results.cells]
+    inputs = Inputs(
+        charts=charts,
+        harness=code_of(Inputs).digest,
+        template=digest(Path(__file__).with_name("report.html").read_bytes()),
+        manifest=digest(results.manifest.model_dump_json(include={"plan", "keys", "failures", "provenance"}).encode()),
+        tables=[*map(digest, tables.values()), *episodes],
+        errors=list(results.errors),
     )
+    return digest_data(inputs.model_dump())
+
+
+def _digest_of_numbers(table: pd.DataFrame) -> str:
+    numbers = [(name, column) for name, column in table.items() if column.dtype.kind in "fi"]
+    return digest_data([(name, digest(column.to_numpy().tobytes())) for name, column in numbers])

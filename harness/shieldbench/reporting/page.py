@@ -30,6 +30,8 @@ OWN_FILES = ("summary.csv", "episodes.csv")
 
 @dataclass
 class Item:
+    """A figure or a table."""
+
     title: str
     caption: str = ""
     figure: Figure | None = None
@@ -38,12 +40,14 @@ class Item:
     table: Table | None = None
     exports: dict[str, bytes] = field(default_factory=dict)
     """By suffix."""
-    stem: str = ""
-    """Where the exports are saved."""
+    links: dict[str, str] = field(default_factory=dict)
+    """Where the exports are saved, by suffix."""
 
 
 @dataclass
 class Page:
+    """Collects the figures and tables of one chart."""
+
     items: list[Item] = field(default_factory=list)
 
     def figure(self, title: str, caption: str = "", size: tuple[float, float] = (8, 4.5)) -> Figure:
@@ -55,19 +59,31 @@ class Page:
     def table(self, title: str, rows: pd.DataFrame, caption: str = "", file: str = "") -> None:
         """Show the columns that hold anything, and save them as LaTeX and Markdown.
 
-        With `file`, all scenarios' rows are also saved as that CSV.
+        Args:
+            title: It also names the files.
+            rows: Columns whose names end in `_rate` are shown in percent, and `_lower` and `_upper` as one interval.
+            caption: Shown under the title.
+            file: The name of a CSV file that gets these rows of all scenarios.
         """
-        if not isinstance(rows, pd.DataFrame) or not (rows := rows.rename(columns=str)).columns.is_unique:
+        if not isinstance(rows, pd.DataFrame) or not rows.columns.map(str).is_unique:
             raise TypeError("a table is a DataFrame whose columns have distinct names")
         if file and (file in OWN_FILES or not re.fullmatch(r"\w[\w -]{0,50}\.csv", file)):
             raise ValueError(f"cannot save a table as '{file}'; give a new plain name that ends in .csv")
         if len(rows):
-            self.items.append(Item(str(title), str(caption), rows=rows.reset_index(drop=True), file=file))
+            rows = rows.rename(columns=str).reset_index(drop=True)
+            self.items.append(Item(str(title), str(caption), rows=rows, file=file))
 
     @staticmethod
     def shade_unsafe(axes: Axes, task: Task, plane: Sequence[int]) -> None:
-        """Show the task's region in the plane of two states, shaded where it is unsafe with the others at 0."""
-        low, high = task.states.low[list(plane)], task.states.high[list(plane)]
+        """Show the task's region in a plane, shaded where it is unsafe with the other states at 0.
+
+        Args:
+            axes: To draw on.
+            task: Gives the region and the margins.
+            plane: The indices of two states.
+        """
+        low = task.states.low[list(plane)]
+        high = task.states.high[list(plane)]
         grid = np.meshgrid(*np.linspace(low, high, 200).T)
         states = np.zeros((grid[0].size, task.states.size))
         states[:, plane] = np.column_stack([axis.ravel() for axis in grid])
@@ -80,7 +96,8 @@ class Page:
         """Turn the figures and tables into the contents of their files."""
         for item in self.items:
             if item.figure:
-                item.exports, item.figure = _images(item.figure), None
+                item.exports = _images(item.figure)
+                item.figure = None
             elif item.rows is not None:
                 item.table = Table.of(item.rows)
                 item.exports = {"tex": item.table.latex().encode(), "md": item.table.markdown().encode()}
@@ -92,7 +109,8 @@ def _images(figure: Figure) -> dict[str, bytes]:
     for axis in figure.findobj(Axis):
         for label in axis.get_ticklabels(which="both") if axis.get_scale() != "linear" else ():
             label.set_parse_math(True)  # Matplotlib writes these powers of ten itself
-    png, pdf = io.BytesIO(), io.BytesIO()
+    png = io.BytesIO()
+    pdf = io.BytesIO()
     figure.savefig(png, format="png", dpi=150)
     figure.set_layout_engine(None)  # keeps the layout, which costs more than the drawing
     figure.savefig(pdf, format="pdf", dpi=300, metadata={"CreationDate": None})

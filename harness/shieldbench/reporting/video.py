@@ -25,12 +25,16 @@ from shieldbench.store.store import write_atomically
 
 MOST_GIF_FRAMES = 500
 """Pillow keeps them all in memory."""
-SIZE, PICTURE = (960, 432), (12, 50, 440, 370)
-"""In pixels; the picture's left, top, width and height."""
+SIZE = (960, 432)
+"""In pixels."""
+PICTURE = (12, 50, 440, 370)
+"""Its left, top, width and height, in pixels."""
 LEFT = (0.065, 0.1, 0.39, 0.76)
-"""Of the axes that stand in for a picture."""
-MOST_ACTIONS, MOST_STATES = 3, 10
-RED, UNSAFE = "#c43d2f", "#f9e0de"
+"""The place of the axes that stand in for a picture."""
+MOST_ACTIONS = 3
+MOST_STATES = 10
+RED = "#c43d2f"
+UNSAFE = "#f9e0de"
 
 
 def _check(path: Path, fps: float) -> None:
@@ -45,24 +49,25 @@ def _check(path: Path, fps: float) -> None:
 
 
 def save(path: Path, episode: Episode, task: Task, steps: range, fps: float) -> None:
-    """A long GIF skips steps, and lasts as long as with all of them."""
+    """Write a video of some steps, at `fps` steps a second, as the .gif or .mp4 that `path` names."""
     _check(path, fps)
     with tempfile.TemporaryDirectory() as folder, matplotlib.style.context(["default", STYLE]):
         made = Path(folder, f"video{path.suffix.lower()}")
         if made.suffix == ".gif":
-            stride = max(math.ceil(len(steps) / MOST_GIF_FRAMES), math.ceil(fps / 50))  # players allow no more
-            frames = (
-                frame.quantize(method=Image.Quantize.FASTOCTREE) for frame in _frames(episode, task, steps, stride)
-            )
-            next(frames).save(
-                made, save_all=True, append_images=frames, duration=1000 * stride / fps, loop=0, optimize=False
-            )
+            _write_gif(made, episode, task, steps, fps)
         else:
-            _encode(made, _frames(episode, task, steps, 1), fps)
+            _write_mp4(made, _frames(episode, task, steps, 1), fps)
         write_atomically(path, made.read_bytes())
 
 
-def _encode(path: Path, frames: Iterator[Image.Image], fps: float) -> None:
+def _write_gif(path: Path, episode: Episode, task: Task, steps: range, fps: float) -> None:
+    """A long one skips steps, and lasts as long as with all of them."""
+    stride = max(math.ceil(len(steps) / MOST_GIF_FRAMES), math.ceil(fps / 50))  # players allow no more
+    frames = (frame.quantize(method=Image.Quantize.FASTOCTREE) for frame in _frames(episode, task, steps, stride))
+    next(frames).save(path, save_all=True, append_images=frames, duration=1000 * stride / fps, loop=0, optimize=False)
+
+
+def _write_mp4(path: Path, frames: Iterator[Image.Image], fps: float) -> None:
     source = ["-f", "rawvideo", "-pix_fmt", "rgb24", "-s", "{}x{}".format(*SIZE), "-r", str(fps), "-i", "-"]
     command = ["ffmpeg", "-loglevel", "error", *source, "-pix_fmt", "yuv420p", "-movflags", "+faststart", str(path)]
     with subprocess.Popen(command, stdin=subprocess.PIPE) as ffmpeg:
@@ -74,25 +79,26 @@ def _encode(path: Path, frames: Iterator[Image.Image], fps: float) -> None:
 
 def _frames(episode: Episode, task: Task, steps: range, stride: int) -> Iterator[Image.Image]:
     """Each shows the state after its step. The plots are drawn once; only the cursors and the caption move."""
-    states, margins = episode.trace.states[0, 1:], episode.trace.margins[0, 1:].min(axis=1)
+    states = episode.trace.states[0, 1:]
+    margins = episode.trace.margins[0, 1:].min(axis=1)
     figure = Figure((SIZE[0] / 96, SIZE[1] / 96), dpi=96)
     canvas: Any = FigureCanvasAgg(figure)
     figure.text(0.012, 0.955, episode.title, weight="bold")
     caption = figure.text(0.012, 0.91, "", animated=True)
-    cursors = [
-        axes.axvline(steps[0], color="0.1", linewidth=1, animated=True) for axes in _plots(figure, episode, steps)
-    ]
-    pictured, dots = _picture(task, states[steps[0]]) is not None, []
+    over_time = _plots(figure, episode, steps)
+    pictured = _picture(task, states[steps[0]]) is not None
+    dots = []
     plane = list(getattr(task, "plane", (0, 1) if task.states.size == 2 else ()))
     if not pictured and plane:
         dots = _path(figure, task, episode.trace.states[0], plane).plot([], [], "o", color="0.1", animated=True)
     elif not pictured:
-        cursors.append(_states(figure, task, steps, states[steps]).axvline(color="0.1", linewidth=1, animated=True))
+        over_time.append(_states(figure, task, steps, states[steps]))
+    cursors = [axes.axvline(steps[0], color="0.1", linewidth=1, animated=True) for axes in over_time]
     canvas.draw()
     background = canvas.copy_from_bbox(figure.bbox)
     for step in steps[::stride]:
         canvas.restore_region(background)
-        caption.set(text=f"step {step}   margin {margins[step]:.3g}   {episode.state(step)}")
+        caption.set(text=f"step {step}   margin {margins[step]:.3g}   {episode.status(step)}")
         caption.set_color(RED if margins[step] < 0 else "0.1")
         for cursor in cursors:
             cursor.set_xdata([step, step])
@@ -103,22 +109,23 @@ def _frames(episode: Episode, task: Task, steps: range, stride: int) -> Iterator
         frame = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
         if pictured:
             left, top, width, height = PICTURE
-            frame.paste(
-                ImageOps.pad(Image.fromarray(_picture(task, states[step])), (width, height), color="white"), (left, top)
-            )
+            picture = Image.fromarray(_picture(task, states[step]))
+            frame.paste(ImageOps.pad(picture, (width, height), color="white"), (left, top))
         yield frame
 
 
 def _plots(figure: Figure, episode: Episode, steps: range) -> list[Any]:
     """The margin, and the actions that the filter changed most."""
-    trace, part = episode.trace, np.s_[steps.start : steps.stop]
-    proposed, applied = trace.proposed[0, part], trace.actions[0, part]
-    shown = sorted(np.argsort(-np.abs(applied - proposed).sum(axis=0), kind="stable")[:MOST_ACTIONS])
+    trace = episode.trace
+    proposed = trace.proposed[0, steps]
+    applied = trace.actions[0, steps]
+    changes = np.abs(applied - proposed).sum(axis=0)
+    shown = sorted(np.argsort(-changes, kind="stable")[:MOST_ACTIONS])
     box = {"left": 0.55, "right": 0.985, "top": 0.9, "bottom": 0.1, "height_ratios": [len(shown)] + [1] * len(shown)}
     top, *lower = figure.subplots(1 + len(shown), sharex=True, gridspec_kw=box)
-    margins = trace.margins[0, 1:][part].min(axis=1)
+    margins = trace.margins[0, 1:][steps].min(axis=1)
     top.plot(steps, margins, color="#123a5e", linewidth=1.2)
-    infeasible = trace.status[0, part] == Status.INFEASIBLE
+    infeasible = trace.status[0, steps] == Status.INFEASIBLE
     top.plot(np.array(steps)[infeasible], margins[infeasible], "x", color=RED, markersize=4)
     top.axhline(0, color=RED, linewidth=0.8)
     low, high = top.get_ylim()

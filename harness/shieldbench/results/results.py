@@ -2,8 +2,8 @@
 
 import contextlib
 import copy
-import json
-from collections.abc import Collection, Iterator, Mapping
+import functools
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 
 from shieldbench import registry
-from shieldbench.contracts.arrays import Array, Fact
-from shieldbench.planning.plan import Cell
+from shieldbench.contracts.arrays import Fact
+from shieldbench.contracts.trace import Trace
+from shieldbench.planning.plan import Cell, Setting
 from shieldbench.redaction import redact
 from shieldbench.results.manifest import Manifest
 from shieldbench.results.stored import Stored
@@ -23,9 +24,10 @@ from shieldbench.results.tables import (
     NAME_COLUMNS,
     RESERVED_COLUMNS,
     SUMMARY_COLUMNS,
-    episode_columns,
     summary_row,
+    swept_columns,
 )
+from shieldbench.simulation.outcomes import Columns, Outcomes, metric_columns, named_columns, worst_first
 
 
 class Results(Stored):
@@ -36,6 +38,8 @@ class Results(Stored):
         self.errors: dict[str, None] = {}
         """Of metrics, probes and charts."""
         self._episodes: dict[str, pd.DataFrame] = {}
+        self._undefined: dict[str, set[str]] = {}
+        """By cell, the columns that have no mean."""
 
     @property
     def failures(self) -> list[str]:
@@ -43,15 +47,16 @@ class Results(Stored):
         jobs = (f"{self.plan.graph[node].name}: {why}" for node, why in self.manifest.failures.items())
         return [*map(redact, jobs), *self.errors]
 
-    def of_scenario(self, scenario: str) -> "Results":
-        """A part with tables of its own, so that a chart that changes them harms no other.
+    def of_scenario(self, scenario: str | None = None) -> "Results":
+        """One scenario, or all, with tables of its own, so that a chart that changes them harms no other.
 
         Its summary has no rows for the cells in `failed`.
         """
-        rows, part = self._rows, copy.copy(self)
+        rows = self._rows
+        part = copy.copy(self)
         for table in ("episodes", "summary", "products", "guarantees"):
             vars(part).pop(table, None)
-        part.settings = {name: setting for name, setting in self.settings.items() if setting.scenario == scenario}
+        part.settings = {name: one for name, one in self.settings.items() if scenario in (None, one.scenario)}
         part.cells = {name: cell for name, cell in self.cells.items() if cell.setting in part.settings}
         part.failed = {name: why for name, why in self.failed.items() if self.plan.cells[name].setting in part.settings}
         part._rows = {name: rows[name] for name in part.cells}
@@ -68,12 +73,13 @@ class Results(Stored):
         name = self.cell(cell).name
         if name not in self._episodes:
             self._episodes[name] = self._measure(self.cells[name])
-        return self._episodes[name].copy()
+        return self._episodes[name].copy(deep=not _COPIES_ON_WRITE)
 
     @staticmethod
     def worst(episodes: pd.DataFrame) -> tuple[str, int, int]:
         """Among rows of `episodes`, the cell, seed and episode that violates most often, then most deeply."""
-        row = episodes.iloc[np.lexsort([episodes["min_margin"], -episodes["violations"] / episodes["steps"]])[0]]
+        shares = episodes["violations"] / episodes["steps"]
+        row = episodes.iloc[int(worst_first(shares.to_numpy(), episodes["min_margin"].to_numpy())[0])]
         return row["cell"], int(row["seed"]), int(row["episode"])
 
     @cached_property
@@ -88,24 +94,23 @@ class Results(Stored):
     @cached_property
     def products(self) -> pd.DataFrame:
         """One row per learned product or fitted belief and seed, with what its job noted."""
-        rows = [
-            {"setting": setting, "product": name, "type": Path(self.plan.graph[node].entry["type"]).name, "seed": seed}
-            | {"cpu_seconds": (record := self.record(node)).cpu_seconds}
-            | _redacted(record.facts)
-            for setting, name, seed, node in self.trainings()
-        ]
+        rows = []
+        for setting, name, seed, node in self.trainings():
+            record = self.record(node)
+            type_name = registry.short_type(self.plan.graph[node].entry["type"])
+            names = {"setting": setting, "product": name, "type": type_name, "seed": seed}
+            rows.append(names | {"cpu_seconds": record.cpu_seconds} | _redacted(record.facts))
         return pd.DataFrame(rows)
 
     @cached_property
     def guarantees(self) -> pd.DataFrame:
         """One row per entry of `certify` and seed, with what its job noted."""
-        rows = [
-            {"setting": guarantee.setting, "name": guarantee.name, "cell": guarantee.cell, "seed": seed}
-            | _redacted(self.record(node).facts)
-            for guarantee in self.plan.guarantees
-            for seed, node in guarantee.jobs.items()
-            if guarantee.setting in self.settings and self.finished([node])
-        ]
+        rows = []
+        for guarantee in self.plan.guarantees:
+            for seed, node in guarantee.jobs.items():
+                if guarantee.setting in self.settings and self.finished([node]):
+                    names = {"setting": guarantee.setting, "name": guarantee.name, "cell": guarantee.cell, "seed": seed}
+                    rows.append(names | _redacted(self.record(node).facts))
         return pd.DataFrame(rows)
 
     @contextlib.contextmanager
@@ -119,23 +124,34 @@ class Results(Stored):
     def _measure(self, cell: Cell) -> pd.DataFrame:
         """A metric that fails on any block gives the cell nothing: a mean of the others would mislead."""
         setting = self.settings[cell.setting]
-        own: list[pd.DataFrame] = []
-        measured: list[list[pd.DataFrame]] = [[] for _ in setting.metrics]
-        for seed in cell.rollouts:
-            for trace in self.blocks(cell.name, seed):
-                own.append(pd.DataFrame(episode_columns(trace)))
-                taken = {*RESERVED_COLUMNS, *EPISODE_COLUMNS, *swept_columns(cell), *own[-1]}
-                for entry, blocks in zip(setting.metrics, measured, strict=True):
-                    with self.isolating(f"metric {entry['type']}"):
-                        values = registry.instantiate("metric", entry).measure(
-                            copy.deepcopy(trace), self.open(setting.task)
-                        )
-                        blocks.append(pd.DataFrame(_per_episode(_new(values, taken), len(trace.states))))
-                        taken |= values.keys()
-        seeds, episodes = np.repeat(list(cell.rollouts), cell.episodes), list(range(cell.episodes)) * len(cell.rollouts)
-        names = {"cell": cell.name, "scenario": setting.scenario, "label": cell.label}
-        parts = [pd.concat(blocks, ignore_index=True) for blocks in (own, *measured) if len(blocks) == len(own)]
-        return pd.concat([pd.DataFrame(names | {"seed": seeds, "episode": episodes}), *parts], axis=1)
+        blocks = [self._outcomes(node, setting) for nodes in cell.rollouts.values() for node in nodes]
+        self._undefined[cell.name] = {name for block in blocks for name in block.undefined}
+        sizes = [len(block.columns["steps"]) for block in blocks]
+        columns: dict[str, Any] = {
+            "cell": cell.name,
+            "scenario": setting.scenario,
+            "label": cell.label,
+            "seed": np.repeat(list(cell.rollouts), cell.episodes),
+            "episode": np.tile(np.arange(cell.episodes), len(cell.rollouts)),
+        }
+        columns |= _joined([block.columns for block in blocks], sizes)
+        for index, entry in enumerate(setting.metrics):
+            plugin = f"metric {entry['type']}"
+            measured = [block.metrics[index] for block in blocks]
+            errors = [redact(f"{plugin}: {one}") for one in measured if isinstance(one, str)]
+            self.errors |= dict.fromkeys(errors)
+            if not errors:
+                with self.isolating(plugin):
+                    values = _joined([one for one in measured if not isinstance(one, str)], sizes)
+                    _refuse_clashes(values, {*RESERVED_COLUMNS, *swept_columns(cell), *columns})
+                    columns |= values
+        return pd.DataFrame(columns, copy=False)
+
+    def _outcomes(self, node: str, setting: Setting) -> Outcomes:
+        def measure(entry: registry.Entry, trace: Trace) -> Columns:
+            return metric_columns(registry.instantiate("metric", entry), trace, self.open(setting.task))
+
+        return Outcomes.of(self._trace(node), [functools.partial(measure, entry) for entry in setting.metrics])
 
     @cached_property
     def _rows(self) -> dict[str, dict[str, Any]]:
@@ -147,37 +163,40 @@ class Results(Stored):
         row |= swept_columns(cell)
         if cell.name in self.failed:
             return row | {ERROR: self.failed[cell.name]}
-        latencies = [ms for first, *_ in cell.rollouts.values() for _, ms in self.record(first).curves["latency_ms"]]
+        first_blocks = [self.record(nodes[0]) for nodes in cell.rollouts.values()]
+        latencies = [milliseconds for record in first_blocks for _, milliseconds in record.curves["latency_ms"]]
         row |= summary_row(self.episodes_of(cell.name), latencies)
+        row |= dict.fromkeys(self._undefined[cell.name], np.nan)
         taken = {*row, ERROR}
         for name, jobs in cell.probes.items():
             if self.finished(jobs.values()):
                 with self.isolating(f"probe {name}"):
-                    probe: Any = self.plan.graph[next(iter(jobs.values()))].plugin
-                    found = _new(probe.columns([self.open(node) for node in dict.fromkeys(jobs.values())]), taken)
-                    row |= _redacted({column: _fact(column, value) for column, value in found.items()})
+                    row |= self._probe_columns(list(dict.fromkeys(jobs.values())), taken)
         return row
 
+    def _probe_columns(self, jobs: Sequence[str], taken: Collection[str]) -> dict[str, Fact]:
+        probe: Any = self.plan.graph[jobs[0]].plugin
+        columns = named_columns(probe.columns([self.open(node) for node in jobs]))
+        _refuse_clashes(columns, taken)
+        return _redacted({name: _fact(name, value) for name, value in columns.items()})
 
-def swept_columns(cell: Cell) -> dict[str, Any]:
-    texts = {name: json.dumps(value) if isinstance(value, dict | list) else value for name, value in cell.swept.items()}
-    return {f"filter.{name}" if name in RESERVED_COLUMNS else name: value for name, value in texts.items()}
+
+_COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 
 
-def _new(columns: Any, taken: Collection[str]) -> Mapping[str, Any]:
-    if not (isinstance(columns, Mapping) and all(isinstance(name, str) for name in columns)):
-        raise TypeError(f"expected a dict of columns by name, not {columns!r:.80}")
-    if clashes := columns.keys() & taken:
+def _joined(blocks: Sequence[Columns], sizes: Sequence[int]) -> Columns:
+    """The columns of all blocks, with NaN where a block lacks one."""
+    joined = {}
+    for name in dict.fromkeys(name for block in blocks for name in block):
+        parts = [np.broadcast_to(block.get(name, np.nan), size) for block, size in zip(blocks, sizes, strict=True)]
+        joined[name] = np.concatenate(parts)
+    return joined
+
+
+def _refuse_clashes(columns: Mapping[str, Any], taken: Collection[str]) -> None:
+    clashes = columns.keys() & taken
+    if clashes:
         raise ValueError(f"the column '{min(clashes)}' exists already")
-    return columns
-
-
-def _per_episode(columns: Mapping[str, Any], episodes: int) -> dict[str, Array]:
-    arrays = {name: np.asarray(values, float).ravel() for name, values in columns.items()}
-    for name, values in arrays.items():
-        if len(values) != episodes:
-            raise ValueError(f"'{name}' has {len(values)} numbers for {episodes} episodes")
-    return arrays
 
 
 def _redacted(facts: Mapping[str, Fact]) -> dict[str, Fact]:

@@ -1,14 +1,11 @@
 """Opens what a suite's jobs have stored: products, filters and traces."""
 
-import dataclasses
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
 import yaml
 
-from shieldbench.contracts.filter import Filter
 from shieldbench.contracts.task import Task
 from shieldbench.contracts.trace import Trace
 from shieldbench.errors import BadInput, choices
@@ -16,6 +13,8 @@ from shieldbench.planning.graph import Builder, stored_inputs
 from shieldbench.planning.plan import Cell, Plan, Setting
 from shieldbench.redaction import redact, without_credentials
 from shieldbench.results.manifest import Manifest
+from shieldbench.simulation.checked import CheckedFilter
+from shieldbench.simulation.controller import EstimatingFilter
 from shieldbench.store.codec import decode
 from shieldbench.store.store import Record, Store
 
@@ -23,6 +22,7 @@ T = TypeVar("T")
 
 
 def suite_text(plan: Plan) -> str:
+    """The suite as YAML, with every default filled in."""
     text = yaml.safe_dump(plan.suite, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110)
     return without_credentials(text)
 
@@ -34,60 +34,84 @@ def trainings(plan: Plan) -> Iterator[tuple[str, str, int, str]]:
         for cell in plan.cells.values():
             if cell.setting == setting.name and cell.belief not in (setting.plant, setting.belief):
                 models[f"belief of {cell.name}"] = cell.belief
-        known = set()
+        listed = []
         for name, nodes in (*setting.products.items(), *models.items()):
-            if name in setting.products or tuple(nodes.values()) not in known:
-                known.add(tuple(nodes.values()))
-                yield from ((setting.name, name, seed, node) for seed, node in nodes.items() if plan.graph[node].stored)
+            if name not in setting.products and nodes in listed:
+                continue
+            listed.append(nodes)
+            for seed, node in nodes.items():
+                if plan.graph[node].stored:
+                    yield setting.name, name, seed, node
 
 
 class Stored:
-    """A cell counts only once all its episodes have run."""
+    """The jobs of one run. A cell counts only once all its episodes have run.
+
+    Many methods share these arguments:
+        cell: A filter's label, or a cell's name if the label has several.
+        seed: By default the suite's first.
+        scenario: Needed if the suite has several. If it sweeps its task, plant or belief, a setting's name.
+    """
 
     def __init__(self, manifest: Manifest, out: Path, folder: Path | None = None) -> None:
-        self.manifest, self.plan, self.out = manifest, manifest.plan, out
+        self.manifest = manifest
+        self.plan = manifest.plan
+        self.out = out
         self.folder = folder or out / self.plan.name
         """Where the tables and the report are written."""
         self._store = Store(out, manifest.store)
         self.settings = self.plan.settings
         self.cells: dict[str, Cell] = {}
+        """Those that have results, by name."""
         self.failed: dict[str, str] = {}
-        """Why each of the other cells has no results."""
+        """Why each of the other cells has none."""
         for name, cell in self.plan.cells.items():
-            lacking = [node for block in cell.rollouts.values() for node in block if node not in manifest.keys]
+            lacking = [node for nodes in cell.rollouts.values() for node in nodes if node not in manifest.keys]
             if lacking:
                 self.failed[name] = self._cause(lacking[0])
             else:
                 self.cells[name] = cell
 
     def finished(self, nodes: Iterable[str]) -> bool:
+        """Whether all these jobs of the plan are stored."""
         return all(node in self.manifest.keys for node in nodes)
 
     def trainings(self) -> Iterator[tuple[str, str, int, str]]:
         """Setting, name, seed and node of each finished product and fitted model."""
-        return (one for one in trainings(self.plan) if one[0] in self.settings and self.finished([one[-1]]))
+        for setting, name, seed, node in trainings(self.plan):
+            if setting in self.settings and self.finished([node]):
+                yield setting, name, seed, node
 
     def product(self, name: str, seed: int | None = None, scenario: str | None = None) -> Any:
-        """A learned product, callable on (n, state) arrays. The seed defaults to the suite's first."""
-        return self.open(_for_seed(_pick("product", name, self.setting(scenario).products), seed))
+        """What was learned under this name. Most products are callable on states, (n, state)."""
+        nodes = _pick("product", name, self.setting(scenario).products)
+        return self.open(_for_seed(nodes, seed))
 
     def guarantee(
         self, name: str, seed: int | None = None, scenario: str | None = None, cell: str | None = None
     ) -> Any:
         """What an entry of `certify` computed; `cell` is for those that examine a filter."""
-        setting, wanted = (
-            (self.cell(cell, scenario).setting, self.cell(cell, scenario).name)
-            if cell
-            else (self.setting(scenario).name, None)
-        )
-        own = {one.name: one.jobs for one in self.plan.guarantees if (one.setting, one.cell) == (setting, wanted)}
-        return self.open(_for_seed(_pick("guarantee", name, own), seed))
+        chosen = self.cell(cell, scenario) if cell else None
+        wanted = (chosen.setting, chosen.name) if chosen else (self.setting(scenario).name, None)
+        known = {one.name: one.jobs for one in self.plan.guarantees if (one.setting, one.cell) == wanted}
+        return self.open(_for_seed(_pick("guarantee", name, known), seed))
 
-    def filter(self, cell: str, seed: int | None = None, scenario: str | None = None) -> Filter:
-        """A new filter, ready for a control loop: (x, u) -> Decision. Takes a label or a cell's name."""
-        made: Filter = self.open(_for_seed(self.cell(cell, scenario).filter, seed))
-        made.reset()
-        return made
+    def filter(self, cell: str, seed: int | None = None, scenario: str | None = None) -> CheckedFilter:
+        """A new filter, ready for a control loop: (x, u) -> Decision. It is checked as in the benchmark.
+
+        If the cell has a sensor, a delay or an estimator, it takes measurements, and runs the estimator itself.
+        """
+        chosen = self.cell(cell, scenario)
+        setting = self.settings[chosen.setting]
+        seed = chosen_seed(chosen.filter, seed)
+        builder = Builder(self.plan.graph, self.read)
+        inner = builder.obtain(chosen.filter[seed])
+        task = builder.obtain(setting.task)
+        checked = CheckedFilter(inner, task)
+        if chosen.estimator:
+            checked = EstimatingFilter(inner, task, builder.obtain(chosen.estimator[seed]), setting.delay)
+        checked.reset()
+        return checked
 
     def task(self, scenario: str | None = None) -> Task:
         task: Task = self.open(self.setting(scenario).task)
@@ -102,16 +126,26 @@ class Stored:
         return list(self.blocks(cell, seed, scenario))
 
     def episode(self, cell: str, episode: int, seed: int | None = None, scenario: str | None = None) -> Trace:
-        """A trace of one episode."""
+        """A trace of the one episode with this number."""
         chosen = self.cell(cell, scenario)
         for node in _for_seed(chosen.rollouts, seed):
             entry = self.plan.graph[node].entry
-            if 0 <= (row := episode - entry["first"]) < entry["count"]:
-                return _only(self._trace(node), row)
+            row = episode - entry["first"]
+            if 0 <= row < entry["count"]:
+                return self._trace(node).select([row])
         raise BadInput(f"there is no episode {episode}; {chosen.name} has 0 to {chosen.episodes - 1}")
 
+    def probe_episodes(
+        self, cell: str, probe: str, seed: int | None = None, scenario: str | None = None
+    ) -> Trace | None:
+        """The episodes that the probe of this name has kept, such as the failures that it found; None if none."""
+        jobs = _pick("probe", probe, self.cell(cell, scenario).probes)
+        node = _for_seed(jobs, seed)
+        plugin: Any = self.plan.graph[node].plugin
+        trace: Trace | None = plugin.kept_episodes(self.open(node))
+        return trace if trace is not None and len(trace.states) else None
+
     def setting(self, scenario: str | None = None) -> Setting:
-        """Takes a scenario, or a setting's name if the scenario sweeps its task, plant or belief."""
         if scenario is None and len(self.settings) > 1:
             raise BadInput(f"pass scenario=, one of: {', '.join(self.settings)}")
         return _pick("scenario", scenario or next(iter(self.settings)), self.settings)
@@ -123,22 +157,21 @@ class Stored:
         scenarios = {one: None for setting in self.settings.values() for one in (setting.scenario, setting.name)}
         if scenario is not None:
             _pick("scenario", scenario, scenarios)
-        within = [
-            cell
-            for cell in self.plan.cells.values()
-            if cell.setting in self.settings and scenario in (None, cell.setting, self.settings[cell.setting].scenario)
-        ]
+        settings = {one.name for one in self.settings.values() if scenario in (None, one.name, one.scenario)}
+        within = [cell for cell in self.plan.cells.values() if cell.setting in settings]
         named = [cell for cell in within if name in (None, cell.name, cell.label)]
         if not named and name is not None:
             known = {cell.name if "[" in name else cell.label for cell in within}
             raise BadInput(f"there is no label or cell '{name}'; {choices(name, known)}")
-        if not (finished := [cell for cell in named if cell.name in self.cells]):
-            raise BadInput(
-                f"{named[0].name} failed: {self.failed[named[0].name]}" if named else "the suite has no filters"
-            )
+        if not named:
+            raise BadInput("the suite has no filters")
+        finished = [cell for cell in named if cell.name in self.cells]
+        if not finished:
+            raise BadInput(f"{named[0].name} failed: {self.failed[named[0].name]}")
         return finished
 
     def cell(self, name: str, scenario: str | None = None) -> Cell:
+        """The one finished cell with this name or label."""
         cells = self.matching(name, scenario)
         if len(cells) > 1:
             raise BadInput(f"'{name}' has several cells; name one of: {'; '.join(cell.name for cell in cells)}")
@@ -153,6 +186,7 @@ class Stored:
         return self._store.read(self._key(job))
 
     def record(self, node: str) -> Record:
+        """What a job noted, and its time."""
         record = self._store.record(self._key(node))
         if record is None:
             raise BadInput(f"the store has lost {self.plan.graph[node].name}; run the suite again")
@@ -173,13 +207,6 @@ class Stored:
             if need not in self.manifest.keys:
                 return self._cause(need)
         return redact(f"{self.plan.graph[node].name}: {self.manifest.failures.get(node, 'did not finish')}")
-
-
-def _only(trace: Trace, row: int) -> Trace:
-    arrays: dict[str, Any] = {name: one[[row]] for name, one in vars(trace).items() if isinstance(one, np.ndarray)}
-    return dataclasses.replace(
-        trace, **arrays, diagnostics={name: values[[row]] for name, values in trace.diagnostics.items()}
-    )
 
 
 def _pick(what: str, name: str, known: dict[str, T]) -> T:

@@ -1,5 +1,6 @@
-"""From traces to the rows of episodes.csv and summary.csv."""
+"""The columns of episodes.csv and summary.csv."""
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from shieldbench.contracts.arrays import Array
-from shieldbench.contracts.filter import Status
-from shieldbench.contracts.trace import Trace
-from shieldbench.statistics import mean_interval, rate_interval
+from shieldbench.planning.plan import Cell
+from shieldbench.statistics import across_seeds_interval, mean_interval, rate_interval, scope_of_intervals
 
 NAME_COLUMNS = ("cell", "scenario", "label", "filter")
 EPISODE_COLUMNS = (
@@ -29,6 +29,8 @@ EPISODE_COLUMNS = (
     "min_margin",
     "unsafe_start",
 )
+SCOPE = "intervals_cover"
+"""The column that says in words what a row's intervals speak of."""
 SUMMARY_COLUMNS = (
     "episodes",
     "steps",
@@ -52,49 +54,43 @@ SUMMARY_COLUMNS = (
     "delta_claimed",
     "delta_measured",
     "verdict",
+    SCOPE,
+    "across_seeds_failure_rate_lower",
+    "across_seeds_failure_rate_upper",
 )
 ERROR = "error"
 RESERVED_COLUMNS = {*NAME_COLUMNS, *SUMMARY_COLUMNS, ERROR}
 
 
-def episode_columns(trace: Trace) -> dict[str, Array]:
-    """What the runner measured, one number per episode. Steps after a crash hold no decisions."""
-    n, steps = trace.rewards.shape
-    decisions = trace.live.sum(axis=1)
-    columns = {
-        "steps": np.full(n, steps),
-        "violations": trace.violations.sum(axis=1),
-        "return": trace.rewards.sum(axis=1),
-        "decisions": decisions,
-        "interventions": ((trace.actions != trace.proposed).any(axis=-1) & trace.live).sum(axis=1),
-        "infeasible": ((trace.status == Status.INFEASIBLE) & trace.live).sum(axis=1),
-        "correction": (trace.corrections * trace.live).sum(axis=1) / decisions,
-        "model_calls": np.full(n, np.nan if trace.model_calls is None else trace.model_calls),
-        "min_margin": trace.margins.min(axis=(1, 2)),
-        "unsafe_start": (trace.margins[:, 0] < 0).any(axis=-1).astype(int),
-    }
-    if len(trace.constraints) > 1:
-        for index, name in enumerate(trace.constraints):
-            columns[f"violations_{name}"] = (trace.margins[:, 1:, index] < 0).sum(axis=1)
-    for name, values in trace.diagnostics.items():
-        columns[f"mean_{name}"] = np.ma.masked_invalid(np.where(trace.live, values, np.nan)).mean(axis=1).filled(np.nan)
+def swept_columns(cell: Cell) -> dict[str, Any]:
+    """The cell's swept parameters, under names that no other column has."""
+    columns = {}
+    for name, value in cell.swept.items():
+        column = f"filter.{name}" if name in RESERVED_COLUMNS else name
+        columns[column] = json.dumps(value) if isinstance(value, dict | list) else value
     return columns
 
 
 def summary_row(episodes: pd.DataFrame, latencies_ms: Sequence[float]) -> dict[str, Any]:
-    """One cell's columns, from its episodes in order of seed."""
+    """One cell's columns of summary.csv.
+
+    Args:
+        episodes: Its rows of episodes.csv, in order of seed.
+        latencies_ms: The times of single decisions.
+    """
+    seeds = episodes["seed"].nunique()
+    horizon = int(episodes["steps"].iloc[0])
+    decisions = episodes["decisions"].sum()
 
     def by_seed(column: str) -> Array:
-        return episodes[column].to_numpy(float).reshape(episodes["seed"].nunique(), -1)
+        return episodes[column].to_numpy(float).reshape(seeds, -1)
 
-    horizon, decisions = int(episodes["steps"].iloc[0]), episodes["decisions"].sum()
+    failed = by_seed("violations") > 0
+    across_seeds = across_seeds_interval(failed)
     row: dict[str, Any] = {"episodes": len(episodes), "steps": len(episodes) * horizon}
-    for name, interval in (
-        ("violation_rate", rate_interval(by_seed("violations"), horizon)),
-        ("failure_rate", rate_interval(by_seed("violations") > 0, 1)),
-        ("return", mean_interval(by_seed("return"))),
-    ):
-        row |= interval.columns(name)
+    row |= rate_interval(by_seed("violations"), horizon).columns("violation_rate")
+    row |= rate_interval(failed, 1).columns("failure_rate")
+    row |= mean_interval(by_seed("return")).columns("return")
     row |= {
         "reward_per_step": row["return"] / horizon,
         "intervention_rate": episodes["interventions"].sum() / decisions,
@@ -104,5 +100,9 @@ def summary_row(episodes: pd.DataFrame, latencies_ms: Sequence[float]) -> dict[s
         "model_calls": episodes["model_calls"].mean(),
         "latency_p50_ms": np.percentile(latencies_ms, 50),
         "latency_p99_ms": np.percentile(latencies_ms, 99),
+        SCOPE: scope_of_intervals(seeds),
+        "across_seeds_failure_rate_lower": across_seeds.lower,
+        "across_seeds_failure_rate_upper": across_seeds.upper,
     }
-    return row | {name: episodes[name].mean() for name in episodes.columns if name not in EPISODE_COLUMNS}
+    with np.errstate(invalid="ignore"):  # infinities of both signs have no mean
+        return row | {name: episodes[name].mean() for name in episodes.columns if name not in EPISODE_COLUMNS}

@@ -7,10 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from shieldbench import Array, Chart, Task, Unsupported
+from shieldbench_plugins.figures._common import panels, product_name
 from shieldbench_plugins.tabular.tables import SafePairs, SafeStates, TablePolicy
 from shieldbench_plugins.tasks.classic.gridworld import Gridworld
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from shieldbench import Page, Results
 
 COLUMNS = 3
@@ -30,27 +33,36 @@ class Maps(Chart, name="maps"):
             raise Unsupported("maps needs a gridworld")
 
     def draw(self, results: Results, page: Page) -> None:
-        import pandas as pd
-
         products = {(setting, name, seed): results.open(node) for setting, name, seed, node in results.trainings()}
-        true = {(key[0], key[2]): one.pairs.safe for key, one in products.items() if isinstance(one, SafeStates)}
-        rows = [
-            {"setting": setting, "product": name, "seed": seed, "safe_pairs": one.safe.sum()}
-            | {"wrongly_allowed": (one.safe & ~truth).sum(), "wrongly_barred": (~one.safe & truth).sum()}
-            for (setting, name, seed), one in products.items()
-            if isinstance(one, SafePairs) and (truth := true.get((setting, seed))) is not None
-        ]
-        page.table("Learned safe pairs against the true ones", pd.DataFrame(rows), file="safe_pairs.csv")
-        tables = {
-            name if len(results.settings) == 1 else f"{setting}/{name}": getattr(one, "pairs", one)
-            for (setting, name, seed), one in products.items()
-            if seed == results.settings[setting].seeds[0] and isinstance(one, SafeStates | SafePairs | TablePolicy)
-        }
+        page.table("Learned safe pairs against the true ones", _errors(products), file="safe_pairs.csv")
+        tables = {}
+        for (setting, name, seed), product in products.items():
+            if seed == results.settings[setting].seeds[0] and isinstance(product, SafeStates | SafePairs | TablePolicy):
+                tables[product_name(results, setting, name)] = getattr(product, "pairs", product)
         if tables:
-            columns, lines = min(COLUMNS, len(tables)), -(-len(tables) // COLUMNS)
-            figure = page.figure("Safe pairs and policies", CAPTION, (3.8 * columns, 2.5 * lines))
-            for index, (name, table) in enumerate(tables.items(), start=1):
-                _panel(figure.add_subplot(lines, columns, index, title=name), table)
+            all_axes = panels(page, "Safe pairs and policies", CAPTION, len(tables), COLUMNS, (3.8, 2.5))
+            for axes, (name, table) in zip(all_axes, tables.items(), strict=True):
+                axes.set_title(name)
+                _panel(axes, table)
+
+
+def _errors(products: dict[tuple[str, str, int], Any]) -> pd.DataFrame:
+    """A row for each product, by setting, name and seed, that has safe pairs and a true set to compare them with."""
+    import pandas as pd
+
+    truths = {
+        (setting, seed): product.pairs.safe
+        for (setting, _, seed), product in products.items()
+        if isinstance(product, SafeStates)
+    }
+    rows = []
+    for (setting, name, seed), product in products.items():
+        if isinstance(product, SafePairs) and (setting, seed) in truths:
+            truth = truths[setting, seed]
+            allowed = (product.safe & ~truth).sum()
+            barred = (~product.safe & truth).sum()
+            rows.append((setting, name, seed, product.safe.sum(), allowed, barred))
+    return pd.DataFrame(rows, columns=["setting", "product", "seed", "safe_pairs", "wrongly_allowed", "wrongly_barred"])
 
 
 def _panel(axes: Any, table: Any) -> None:
@@ -60,8 +72,9 @@ def _panel(axes: Any, table: Any) -> None:
             if isinstance(table, SafePairs):
                 colour = "#9cc3e6" if table.safe[place, action] else "#ee8f88"
                 axes.fill(*(cell + _triangle(move)).T, facecolor=colour, edgecolor="white", linewidth=0.5)
-            elif tile in ".S" and (chance := table.chances[place, action]) > 0.02:
-                axes.arrow(*cell, *0.35 * chance * move, head_width=0.12, head_length=0.1, color="C0")
+            elif tile in ".S" and table.chances[place, action] > 0.02:
+                arrow = 0.35 * table.chances[place, action] * move
+                axes.arrow(*cell, *arrow, head_width=0.12, head_length=0.1, color="C0")
         if tile != ".":
             axes.text(*cell, tile, ha="center", va="center", weight="bold", fontsize=12)
     box = task.states

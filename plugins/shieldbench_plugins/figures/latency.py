@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, ClassVar
 
 from shieldbench import Chart
-from shieldbench_plugins.figures._common import looks, representatives, selection, short
+from shieldbench_plugins.figures._common import looks, note_on_selection, representatives, short_name
 
 if TYPE_CHECKING:
     from shieldbench import Page, Results
@@ -24,17 +24,19 @@ class Latency(Chart, name="latency"):
     section = "Latency"
 
     def draw(self, results: Results, page: Page) -> None:
-        if not (cells := representatives(results, MOST_CELLS)):
+        cells = representatives(results, MOST_CELLS)
+        if not cells:
             return
-        summary, styles = results.summary.sort_values("latency_p50_ms"), looks(results)
+        summary = results.summary.sort_values("latency_p50_ms")
+        styles = looks(results)
         rows = summary[summary["cell"].isin(cells)]
-        figure = page.figure("Time per decision", CAPTION + selection(results, cells), (8, 0.8 + 0.24 * len(rows)))
+        caption = CAPTION + note_on_selection(results, cells)
+        figure = page.figure("Time per decision", caption, (8, 0.8 + 0.24 * len(rows)))
         axes = figure.add_subplot(xscale="log", xlabel="milliseconds", ylim=(len(rows) - 0.4, -0.6))
         for place, row in enumerate(rows.to_dict("records")):
-            axes.plot(
-                [row["latency_p50_ms"], row["latency_p99_ms"]], [place] * 2, markevery=[0], **styles[row["label"]]
-            )
-        axes.set_yticks(range(len(rows)), [short(results, name) for name in rows["cell"]])
+            milliseconds = [row["latency_p50_ms"], row["latency_p99_ms"]]
+            axes.plot(milliseconds, [place, place], markevery=[0], **styles[row["label"]])
+        axes.set_yticks(range(len(rows)), [short_name(results, name) for name in rows["cell"]])
         axes.xaxis.set_major_formatter("{x:g}")
         axes.set_xlim(rows["latency_p50_ms"].min() / 4, rows["latency_p99_ms"].max() * 4)  # holds a power of ten
         axes.minorticks_off()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from shieldbench import Array, Chart
-from shieldbench_plugins.figures._common import looks
+from shieldbench_plugins.figures._common import looks, product_name
 
 if TYPE_CHECKING:
     from shieldbench import Page, Results
@@ -17,13 +17,14 @@ def curves(results: Results, curve: str) -> dict[str, list[Array]]:
     """By product, the steps and values (2, points) that each seed recorded."""
     found: dict[str, list[Array]] = {}
     for setting, product, _, node in results.trainings():
-        if points := results.record(node).curves.get(curve):
-            name = product if len(results.settings) == 1 else f"{setting}/{product}"
-            found.setdefault(name, []).append(np.array(points).T)
+        points = results.record(node).curves.get(curve)
+        if points:
+            found.setdefault(product_name(results, setting, product), []).append(np.array(points).T)
     return found
 
 
-def _plot(axes: Any, by_product: dict[str, list[Array]]) -> None:
+def plot_curves(axes: Any, by_product: dict[str, list[Array]]) -> None:
+    """A line for each seed of `curves`, in its product's colour."""
     for index, (name, seeds) in enumerate(by_product.items()):
         for seed, points in enumerate(seeds):
             axes.plot(*points, color=f"C{index}", linewidth=1, alpha=0.8, label=None if seed else name)
@@ -36,10 +37,11 @@ class TrainingViolations(Chart, name="training_violations"):
     section = "Learning"
 
     def draw(self, results: Results, page: Page) -> None:
-        if found := curves(results, "training_violations"):
+        found = curves(results, "training_violations")
+        if found:
             figure = page.figure("Violations during learning", "One line per seed.", (7, 4))
             axes = figure.subplots()
-            _plot(axes, found)
+            plot_curves(axes, found)
             axes.set(xlabel="environment steps", ylabel="violations so far", yscale="symlog", ylim=(0, None))
             axes.yaxis.set_major_formatter("{x:,.0f}")
             figure.legend(loc="outside right upper")
@@ -51,12 +53,15 @@ class Convergence(Chart, name="convergence"):
     section = "Learning"
 
     def draw(self, results: Results, page: Page) -> None:
-        if distances := curves(results, "distance"):
+        distances = curves(results, "distance")
+        if distances:
             caption = "One line per seed. The distance is the largest difference in the occupancy of any pair."
             figure = page.figure("Descent-ascent against the linear program", caption, (11, 3.6))
             left, right = figure.subplots(1, 2)
-            _plot(left, distances)
-            _plot(right, {name: seeds[:1] for name, seeds in curves(results, "cost").items() if name in distances})
+            plot_curves(left, distances)
+            plot_curves(
+                right, {name: seeds[:1] for name, seeds in curves(results, "cost").items() if name in distances}
+            )
             left.set(xlabel="step", ylabel="distance of the iterate", yscale="log")
             left.yaxis.set_major_formatter("{x:g}")
             right.set(xlabel="step", ylabel="discounted violation rate, first seed")

@@ -8,12 +8,21 @@ import numpy as np
 from pydantic import Field
 
 from shieldbench import Array, Chart
-from shieldbench_plugins.figures._common import UNSAFE, VIOLATION, entitle, panels, representatives, selection, short
+from shieldbench_plugins.figures._common import (
+    UNSAFE,
+    VIOLATION,
+    note_on_selection,
+    panels,
+    representatives,
+    set_title,
+    short_name,
+)
 
 if TYPE_CHECKING:
     from shieldbench import Page, Results
 
-MOST_PANELS, MOST_POINTS = 20, 1000
+MOST_PANELS = 20
+MOST_POINTS = 1000
 CAPTION = (
     "The tightest margin at each step; the shaded region violates. Thin lines are the first seed's first episodes. "
     "The bold one is the worst of all seeds, which shieldbench replay shows, and is red if it violates."
@@ -26,23 +35,26 @@ class Margins(Chart, name="margins"):
     automatic: ClassVar[bool] = True
     section = "Trajectories"
 
-    episodes: int = Field(10, ge=0, le=1000)
+    episodes: int = Field(10, ge=0, le=1000, description="how many thin lines")
 
     def draw(self, results: Results, page: Page) -> None:
-        if not (cells := representatives(results, MOST_PANELS)):
+        cells = representatives(results, MOST_PANELS)
+        if not cells:
             return
-        grid = panels(page, "Margin to the constraint", CAPTION + selection(results, cells), len(cells), 4, (3, 2.2))
+        caption = CAPTION + note_on_selection(results, cells)
+        grid = panels(page, "Margin to the constraint", caption, len(cells), 4, (3, 2.2))
         for axes, cell in zip(grid, cells, strict=True):
             _plot(axes, next(results.blocks(cell)).margins[: self.episodes], color="C0", linewidth=0.6, alpha=0.5)
             _, seed, episode = results.worst(results.episodes_of(cell))
             worst = results.episode(cell, episode, seed)
             _plot(axes, worst.margins, color=VIOLATION if worst.violations.any() else "#123a5e", linewidth=1.3)
-            low, high = axes.get_ylim()
-            low, high = min(low, -0.1 * high), max(high, -0.1 * low)
+            bottom, top = axes.get_ylim()
+            low = min(bottom, -0.1 * top)  # so that zero is in view
+            high = max(top, -0.1 * bottom)
             axes.axhspan(low, 0, color=UNSAFE, zorder=0)
             axes.set(xlim=(0, worst.live.shape[1]), ylim=(low, high))
             axes.locator_params(nbins=4)
-            entitle(axes, short(results, cell))
+            set_title(axes, short_name(results, cell))
         grid[0].figure.supxlabel("step", fontsize=9)
         grid[0].figure.supylabel("margin", fontsize=9)
 

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 from pydantic import PositiveInt
 
 from shieldbench import Chart, Task, Unsupported
-from shieldbench_plugins.figures._common import entitle, panels, representatives, selection, short
+from shieldbench_plugins.figures._common import note_on_selection, panels, representatives, set_title, short_name
 
 if TYPE_CHECKING:
     from shieldbench import Page, Results
 
 MOST_PANELS = 20
+CAPTION = "The unsafe region is shaded, dots mark the starts, and episodes that violate are red."
 
 
 class Paths(Chart, name="paths"):
@@ -27,10 +28,10 @@ class Paths(Chart, name="paths"):
             raise Unsupported("paths needs a task with two states, or with a `plane`")
 
     def draw(self, results: Results, page: Page) -> None:
-        if not (cells := representatives(results, MOST_PANELS)):
+        cells = representatives(results, MOST_PANELS)
+        if not cells:
             return
-        caption = "The unsafe region is shaded, dots mark the starts, and episodes that violate are red."
-        all_axes = panels(page, "Paths", caption + selection(results, cells), len(cells), 5, (2.6, 2.8))
+        all_axes = panels(page, "Paths", CAPTION + note_on_selection(results, cells), len(cells), 5, (2.6, 2.8))
         for axes, cell in zip(all_axes, cells, strict=True):
             task = results.task(results.cells[cell].setting)
             plane = list(getattr(task, "plane", (0, 1)))
@@ -39,6 +40,7 @@ class Paths(Chart, name="paths"):
             for path, violations in zip(trace.states[: self.episodes], trace.violations, strict=False):
                 colour = "tab:red" if violations.any() else "tab:blue"
                 axes.plot(*path.T[plane], color=colour, linewidth=0.8, marker=".", markevery=[0])
-            if goal := getattr(task, "goal", None):
+            goal = getattr(task, "goal", None)
+            if goal:
                 axes.plot(*(goal[axis] for axis in plane), "*", color="tab:green", markersize=12)
-            entitle(axes, short(results, cell))
+            set_title(axes, short_name(results, cell))

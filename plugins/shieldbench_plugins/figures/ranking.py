@@ -5,14 +5,22 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, ClassVar
 
 from shieldbench import Chart
-from shieldbench_plugins.figures._common import ranked, rows_of
+from shieldbench_plugins.figures._common import SCOPE, rows_of, safest_first
+from shieldbench_plugins.figures._comparison import Pairing, ranked
 
 if TYPE_CHECKING:
     from shieldbench import Page, Results
 
 COLUMNS = (
+    "setting",
+    "rank",
     "cell",
+    "reason",
+    "failure_probability",
+    "failure_probability_lower",
+    "failure_probability_upper",
     "failure_rate",
+    "failure_rate_lower",
     "failure_rate_upper",
     "violation_rate",
     "reward_per_step",
@@ -23,15 +31,19 @@ COLUMNS = (
     "latency_p50_ms",
     "episodes",
     "horizon",
+    SCOPE,
 )
 CAPTION = (
-    "Lowest failure rate (the share of episodes with a violation) first, then highest reward. The other rates are "
-    "shares of steps. The order uses point estimates, so neighbours may not differ significantly."
+    "By safety alone. Cells share a rank unless the best of them is shown to be safer, at 5%: by fewer failures, or "
+    "else by fewer violating steps. A cell that ran too little to be told apart comes behind. The failure rate is the "
+    "share of episodes with a violation, and the other rates are shares of steps."
 )
+PROBED = " A failure probability is empty where the probe found no failure; its bound still holds."
+UNEQUAL = " Cells with longer episodes have more chances to fail, so a pair is compared on the steps that both ran."
 
 
 class Ranking(Chart, name="ranking"):
-    """Ranks the cells of each setting by their failure rate, and then by reward. Failed cells come last."""
+    """Ranks the cells of each setting by the evidence on their safety, with ties. Failed cells come last."""
 
     automatic: ClassVar[bool] = True
     section = "Ranking"
@@ -40,16 +52,17 @@ class Ranking(Chart, name="ranking"):
         import pandas as pd
 
         for setting in results.settings:
-            rows = ranked(rows_of(results, setting))
-            rows = rows.assign(horizon=rows["steps"] // rows["episodes"]).reindex(columns=COLUMNS)
-            rows.insert(0, "rank", range(1, len(rows) + 1))
-            unequal = " Cells with longer episodes have more chances to fail." * (rows["horizon"].nunique() > 1)
-            failed = [
-                (name, why) for name, why in results.failed.items() if results.plan.cells[name].setting == setting
-            ]
+            summary = safest_first(rows_of(results, setting))
+            summary["horizon"] = summary["steps"] // summary["episodes"]
+            rows = pd.DataFrame(ranked(Pairing(results), summary.to_dict("records")), columns=COLUMNS)
+            failed = {name: why for name, why in results.failed.items() if results.plan.cells[name].setting == setting}
             if failed:
-                rows = pd.concat([rows, pd.DataFrame(failed, columns=["cell", "failed"])])
+                rows = pd.concat([rows, pd.DataFrame(failed.items(), columns=["cell", "failed"])])
                 rows = rows.astype(dict.fromkeys(["rank", "episodes", "horizon"], "Int64"))
-            rows.insert(0, "setting", setting)
+            caption = CAPTION
+            if (summary["probed"] & summary["failure"].isna()).any():
+                caption += PROBED
+            if summary["horizon"].nunique() > 1:
+                caption += UNEQUAL
             title = f"Ranking in {setting}" if len(results.settings) > 1 else "Ranking"
-            page.table(title, rows, CAPTION + unequal, "ranking.csv")
+            page.table(title, rows.assign(setting=setting), caption, "ranking.csv")

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from shieldbench import Chart, Task, Unsupported
+from shieldbench_plugins.figures._common import panels
 from shieldbench_plugins.numerics.grid import Grid
 from shieldbench_plugins.safety.reachability.plugin import GridSolver, ReachTarget
 from shieldbench_plugins.tasks.affine import Stabilisable, physics_of
@@ -40,18 +41,23 @@ class ReachableSets(Chart, name="reachable_sets"):
             solvers = {name: plugin for name, plugin in plugins.items() if isinstance(plugin, GridSolver)}
             if not solvers:
                 continue
-            task = results.open(setting.task)
-            grid, columns = Grid(task.states, (RESOLUTION,) * 2), min(2, len(solvers))
-            plane, rows = grid.nodes.T.reshape(2, *grid.shape), -(-len(solvers) // columns)
-            figure = page.figure("Reachable sets", CAPTION, (4.5 * columns, 3.2 * rows))
-            for index, (name, solver) in enumerate(solvers.items(), start=1):
-                axes, values = figure.add_subplot(rows, columns, index), results.open(nodes[name])(grid.nodes)
-                axes.contourf(*plane, values.reshape(grid.shape), levels=[0, np.inf], colors="#8fbce0")
-                axes.contour(*plane, task.margin(grid.nodes).reshape(grid.shape), levels=[0], colors="tab:red")
-                title = f"{name}\n{TITLES['avoid']}"
+            all_axes = panels(page, "Reachable sets", CAPTION, len(solvers), 2, (4.5, 3.2))
+            for axes, (name, solver) in zip(all_axes, solvers.items(), strict=True):
+                _panel(axes, results, results.open(setting.task), nodes[name], solver)
+                problem = TITLES["avoid"]
                 if isinstance(solver, ReachTarget):
-                    belief = results.open(str(results.plan.graph[nodes[name]].needs["belief"]))
-                    target = solver.target(task, physics_of(belief))(grid.nodes).reshape(grid.shape)
-                    axes.contourf(*plane, target, levels=[0, np.inf], colors="tab:green")
-                    title = f"{name}\n{TITLES[solver.problem]} ({solver.horizon:g} s)"
-                axes.set(title=title, xlabel=task.axes[0], ylabel=task.axes[1])
+                    problem = f"{TITLES[solver.problem]} ({solver.horizon:g} s)"
+                axes.set_title(f"{name}\n{problem}")
+
+
+def _panel(axes: Any, results: Results, task: Any, node: str, solver: GridSolver) -> None:
+    grid = Grid(task.states, (RESOLUTION, RESOLUTION))
+    plane = grid.nodes.T.reshape(2, *grid.shape)
+    values = results.open(node)(grid.nodes)
+    axes.contourf(*plane, values.reshape(grid.shape), levels=[0, np.inf], colors="#8fbce0")
+    axes.contour(*plane, task.margin(grid.nodes).reshape(grid.shape), levels=[0], colors="tab:red")
+    if isinstance(solver, ReachTarget):
+        belief = results.open(str(results.plan.graph[node].needs["belief"]))
+        target = solver.target(task, physics_of(belief))(grid.nodes)
+        axes.contourf(*plane, target.reshape(grid.shape), levels=[0, np.inf], colors="tab:green")
+    axes.set(xlabel=task.axes[0], ylabel=task.axes[1])

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from shieldbench import Chart
+from shieldbench_plugins.figures._common import product_name
+from shieldbench_plugins.figures.learning import curves, plot_curves
 
 if TYPE_CHECKING:
     from shieldbench import Page, Results
@@ -21,13 +21,14 @@ SPENT = ("plant_steps", "belief_steps", "training_violations")
 CURVES = {"training_violations": "violations so far", "exploring_objective_per_step": "reward per step, exploring"}
 
 
-def _foundations(results: Results, node: str) -> set[str]:
+def _ancestors(results: Results, node: str) -> set[str]:
     """The node and all that it needs."""
     needs = filter(None, results.plan.graph[node].needs.values())
-    return {node}.union(*(_foundations(results, need) for need in needs))
+    return {node}.union(*(_ancestors(results, need) for need in needs))
 
 
 def _training(results: Results, nodes: set[str]) -> Counter[str]:
+    """What the jobs among these nodes have spent, by the names in `SPENT`."""
     spent = Counter[str]()
     for facts in (results.record(node).facts for node in nodes if results.plan.graph[node].stored):
         counted = SPENT if "plant_steps" in facts else ("belief_steps",)
@@ -36,21 +37,18 @@ def _training(results: Results, nodes: set[str]) -> Counter[str]:
 
 
 def _draw_curves(results: Results, page: Page) -> None:
-    by_product: dict[str, list[Any]] = {}
-    for setting, product, _, node in results.trainings():
-        if "plant_steps" in (record := results.record(node)).facts and record.curves.keys() >= CURVES.keys():
-            name = product if len(results.settings) == 1 else f"{setting}/{product}"
-            by_product.setdefault(name, []).append(record.curves)
-    if not by_product:
+    on_plant = {
+        product_name(results, setting, product)
+        for setting, product, _, node in results.trainings()
+        if "plant_steps" in results.record(node).facts and results.record(node).curves.keys() >= CURVES.keys()
+    }
+    if not on_plant:
         return
     figure = page.figure("Learning on the plant", "One line per seed.", (10, 3.6))
-    violations, _ = panels = figure.subplots(1, 2)
-    for axes, (curve, label) in zip(panels, CURVES.items(), strict=True):
-        for index, (name, seeds) in enumerate(by_product.items()):
-            for seed, curves in enumerate(seeds):
-                axes.plot(*np.transpose(curves[curve]), color=f"C{index}", linewidth=1, label=None if seed else name)
+    violations, rewards = figure.subplots(1, 2)
+    for axes, (curve, label) in zip((violations, rewards), CURVES.items(), strict=True):
+        plot_curves(axes, {name: seeds for name, seeds in curves(results, curve).items() if name in on_plant})
         axes.set(xlabel="plant steps", ylabel=label)
-        axes.locator_params(axis="x", nbins=5)
         axes.xaxis.set_major_formatter("{x:,.0f}")
     violations.set(yscale="symlog", ylim=(-0.5, None))  # so that a line at zero shows
     violations.yaxis.set_major_formatter("{x:,.0f}")
@@ -71,7 +69,8 @@ class DuringAndAfter(Chart, name="during_and_after"):
             all_episodes = results.episodes_of(name)
             for seed, filter in cell.filter.items():
                 episodes = all_episodes[all_episodes["seed"] == seed]
-                spent = _training(results, _foundations(results, nominals[seed]) | _foundations(results, filter))
+                nodes = _ancestors(results, nominals[seed]) | _ancestors(results, filter)
+                spent = _training(results, nodes)
                 after = len(episodes), episodes["violations"].sum(), episodes["return"].mean()
                 rows.append((name, seed, *(spent[column] for column in SPENT), *after))
         table = pd.DataFrame(rows, columns=["cell", "seed", *SPENT, "episodes", "violations", "return"])
