@@ -12,6 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from shieldbench import registry
 from shieldbench.digests import digest, digest_data
 from shieldbench.execution.news import Curves
 from shieldbench.planning.plan import Cell, Plan
@@ -148,7 +149,10 @@ def _cell_params(plan: Plan, cell: Cell) -> dict[str, str]:
     nodes = {"filter": cell.filter[seed], "task": setting.task, "plant": setting.plant[seed]}
     nodes["belief"] = cell.belief[seed]
     parts = {name: plan.graph[node].entry for name, node in nodes.items()}
+    if cell.estimator:
+        parts |= {"sensor": setting.sensor, "estimator": plan.graph[cell.estimator[seed]].entry}
     sizes = {"seeds": setting.seeds, "episodes_per_seed": cell.episodes, "horizon": cell.horizon}
+    sizes |= {"delay": setting.delay} if cell.estimator else {}
     return _params({"label": cell.label, "scenario": setting.scenario, "setting": setting.name} | parts | sizes)
 
 
@@ -164,8 +168,17 @@ def _flatten(tree: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
         if isinstance(value, dict):
             yield from _flatten(value, path)
         elif value is not None:
-            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-            yield path, re.sub(r'(^|(?<="))/[^"]*/', "", text)  # a file's folder says nothing of the run
+            shown = _without_folders(value)
+            yield path, shown if isinstance(shown, str) else json.dumps(shown, ensure_ascii=False)
+
+
+def _without_folders(value: Any) -> Any:
+    """Where a file lies says nothing of the run."""
+    if isinstance(value, dict):
+        return {name: _without_folders(inner) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [_without_folders(inner) for inner in value]
+    return registry.short_type(value) if isinstance(value, str) and value.startswith("/") else value
 
 
 def _numbers(facts: Mapping[Any, Any]) -> Curves:
