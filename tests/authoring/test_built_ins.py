@@ -60,20 +60,22 @@ def rllib_checkpoint(folder, request):
 
 IMPORTED = {write.__name__: write for write in (python, torch_export, stable_baselines3, rllib_checkpoint)}
 PLUGINS = [
-    pytest.param(cls, id=f"{kind}-{name}")
+    pytest.param(cls, id=f"{kind}-{name}", marks=[pytest.mark.slow] if name == "rllib" else [])
     for kind in EXAMINERS
     for name, (cls, *_) in sorted(registry.catalogue().of_kind(kind).items())
     if cls.__module__.startswith("shieldbench_plugins")
 ]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("cls", PLUGINS)
 def test_a_built_in_keeps_its_contract(cls, tmp_path, request):
     small = [f"{name}={value}" for name, value in SMALL.items() if cls.stored and name in cls.model_fields]
-    if write := IMPORTED.get(cls.plugin_name):
-        (suite := tmp_path / "suite.yaml").write_text(ENVIRONMENT)
-        exam = sb.check(cls, write(tmp_path, request), suite=suite)
+    if {"steps", "warmup"} <= cls.model_fields.keys():  # it needs Ray, and would start a cluster of its own
+        request.getfixturevalue("cluster")
+    if cls.plugin_name in IMPORTED:
+        suite = tmp_path / "suite.yaml"
+        suite.write_text(ENVIRONMENT)
+        exam = sb.check(cls, IMPORTED[cls.plugin_name](tmp_path, request), suite=suite)
     else:
         exam = sb.check(cls, small + REQUIRED.get(cls.plugin_name, []))
     assert not exam.faults, str(exam)

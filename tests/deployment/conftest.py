@@ -25,6 +25,23 @@ scenarios:
       backup: {type: python, function: 'driver.py:balance', batched: true, output: clip}
     filters:
       shield: {type: shielding, lookahead: 20, margin: 0.03}
+  noisy:
+    seeds: 1
+    task: {type: 'toys.py:Cart'}
+    plant: {type: noise, std: 0.002, base: {type: parameters, mass: 1.2}}
+    belief: {type: parameters, mass: {std: 0.1}}
+    sensor: {type: gaussian, std: 0.02}
+    delay: 2
+    estimator: kalman
+    learn: {nominal: 'toys.py:Push', backup: {type: 'toys.py:Push', force: -1}}
+    filters:
+      shield: {type: shielding, lookahead: 25, models: 5, margin: 0.05}
+  navigation:
+    seeds: 1
+    task: navigation
+    learn: {nominal: navigation_nominal, barrier: navigation_barrier}
+    filters:
+      shield: {type: cbf_qp, rate: 20, margin: 0.03}
 """
 DRIVER = """\
 from driver_gains import BALANCE, BRAKE

@@ -1,5 +1,7 @@
+import json
 import subprocess
 import sys
+from importlib.metadata import version
 
 import numpy as np
 import pytest
@@ -49,7 +51,8 @@ def test_a_wrong_choice_lists_the_right_ones(study, tmp_path, cell, seed, words)
 
 @pytest.mark.parametrize("pattern", ["products/*", "files/*/toys.py", "filter.json"])
 def test_a_damaged_export_is_refused(export, pattern):
-    damaged = next((folder := export("cart")).glob(pattern))
+    folder = export("cart")
+    damaged = next(folder.glob(pattern))
     damaged.write_bytes(damaged.read_bytes()[:-9])
     with pytest.raises(sb.BadInput, match="cannot load the filter"):
         sb.load_filter(folder)
@@ -59,7 +62,8 @@ def test_code_that_changed_since_the_run_gives_a_warning(study, export, caplog):
     export("pole")
     assert not caplog.text
     code = study.out.parent / "toys.py"
-    code.write_text((original := code.read_text()).replace("0.1 * np", "0.2 * np"))
+    original = code.read_text()
+    code.write_text(original.replace("0.1 * np", "0.2 * np"))
     try:
         export("cart")
     finally:
@@ -67,6 +71,25 @@ def test_code_that_changed_since_the_run_gives_a_warning(study, export, caplog):
     assert "changed since cart/shield ran" in caplog.text
 
 
-def test_a_state_of_the_wrong_size_is_refused(export):
-    with pytest.raises(ValueError, match=r"expected states \(n, 2\)"):
-        sb.load_filter(export("cart"))([0, 0, 0], [1])
+def edit_recipe(folder, **changes):
+    recipe = json.loads((folder / "filter.json").read_text())
+    (folder / "filter.json").write_text(json.dumps(recipe | changes))
+
+
+def test_library_versions_are_recorded_and_another_is_named_on_loading(export, caplog):
+    folder = export("navigation")
+    recipe = json.loads((folder / "filter.json").read_text())
+    assert recipe["format"] == 2
+    assert recipe["libraries"].items() >= {"numpy": version("numpy"), "daqp": version("daqp")}.items()
+    sb.load_filter(folder)
+    assert not caplog.text
+    edit_recipe(folder, libraries=recipe["libraries"] | {"daqp": "0.1", "only_for_training": "1"})
+    sb.load_filter(folder)
+    assert f"exported with daqp 0.1 (here {version('daqp')}), so" in caplog.text
+
+
+def test_a_later_format_is_named(export):
+    folder = export("cart")
+    edit_recipe(folder, format=3)
+    with pytest.raises(sb.BadInput, match=r"format 3.*upgrade"):
+        sb.load_filter(folder)

@@ -65,6 +65,9 @@ def step(space, proposed, shield, **options):
         (spaces.Box(-1, 1), [0.5], Fixed(0.5), {}, (0.5, 1, 0, 0)),
         (spaces.Box(-1, 1), [1], Fixed(-0.5), {"penalty": 2}, (-0.5, -2, 1, 1.5)),
         (spaces.Box(-1, 1), [1], Fixed(-1, False), {}, (-1, 1, 2, 2)),
+        (spaces.Box(-1, 1), [50], Fixed(1), {}, (1, 1, 1, 0)),
+        (spaces.Box(-1, 1), [1 + 1e-7], Fixed(1), {}, (1, 1, 0, 0)),
+        (spaces.Box(0, 10), [-1], Fixed(0), {"rescale": False}, (0, 1, 0, 0)),
         (spaces.Box(0, 10), [10], Fixed(0), {"rescale": True}, (5, 1, 1, 1)),
         (spaces.Box(0, 10), [1], Fixed(-1), {"rescale": False}, (0, 1, 2, 1)),
         (spaces.Discrete(3, start=5), 7, Fixed(-1), {"choices": [-1, 0, 1]}, (5, 1, 1, 2)),
@@ -88,6 +91,7 @@ def test_the_environment_takes_the_filters_action_and_the_status_says_if_it_cann
         (spaces.Box(-1, 1), [1], Fixed(0), {"state": lambda env, observation: [1]}, "state of 2 numbers"),
         (spaces.Box(-1, 1), [1], Fixed(np.nan), {}, "NaN or out of bounds"),
         (spaces.Box(-1, 1), [np.nan], Fixed(0), {}, "cannot filter"),
+        (spaces.Box(-1, 1), [np.inf], Fixed(0), {}, "cannot filter"),
     ],
 )
 def test_misfits_are_refused(space, proposed, shield, options, words):

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from shieldbench import registry
+from shieldbench.authoring.constants import Constants
 from shieldbench.contracts.arrays import Array, Rng
 from shieldbench.contracts.filter import Decision, Filter
 from shieldbench.contracts.hooks import defined_in
@@ -36,10 +37,13 @@ from shieldbench.store.codec import encode
 from shieldbench.store.store import Store
 
 EPISODES = 7
+LONGEST_HORIZON = 300
 
 
 @dataclass(frozen=True)
-class Setting:
+class BenchSetting:
+    """A task with what a suite names beside it."""
+
     name: str
     task: Task
     named: Mapping[str, Plugin]
@@ -50,20 +54,19 @@ class Setting:
     """A results folder that may hold the products."""
 
 
-def settings_of(suite: str | Path | None, out: Path | None) -> Iterator[Setting]:
+def settings_of(suite: str | Path | None, out: Path | None) -> Iterator[BenchSetting]:
     """The first setting of each scenario."""
     read = source.read(suite or Path(str(resources.files("shieldbench_suites") / "check" / "benches.yaml")))
     problems: list[Problem] = []
     for name, scenario in expand.scenarios(read.tree).items():
         with collecting(problems):
-            tree = next(expand.settings(scenario))[1]
-            parsed = Parsed(
-                tree | {"filters": {}, "probes": {}, "certify": {}}, Plugins(read.path.parent), problems, name, {}
-            )
+            _, tree = next(expand.settings(scenario))
+            bare: dict[str, Any] = tree | {"filters": {}, "probes": {}, "certify": {}}
+            parsed = Parsed(bare, Plugins(read.path.parent), problems, name, {})
         if problems:
             raise read.refuse(problems)
         shown = read.tree["name"] if name == expand.ONLY_SCENARIO else name
-        yield Setting(shown, parsed.task, parsed.named, parsed.suite.seeds[0], parsed.suite.horizon, out)
+        yield BenchSetting(shown, parsed.task, parsed.named, parsed.suite.seeds[0], parsed.suite.horizon, out)
 
 
 @dataclass
@@ -71,17 +74,21 @@ class Bench:
     """A plugin, wired into a setting. Raises `Mismatch` if it does not fit there."""
 
     plugin: Plugin
-    setting: Setting
+    setting: BenchSetting
     learners: list[Plugin]
     """For products that the setting lacks."""
     graph: dict[str, Node] = field(default_factory=dict)
     products: dict[str, bytes] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.task, self._named = self.setting.task, dict(self.setting.named)
+        self.task = self.setting.task
+        self._named = dict(self.setting.named)
         self._wiring = Wiring(self.graph, self.setting.seed, self.task, self._named)
         self._supply(self.plugin)
-        self.task_node, self.node = self._wiring.get("task"), self._wiring.add(self.plugin.kind, self.plugin)
+        self.task_node = self._wiring.get("task")
+        given = {"sensor": self._wiring.get("sensor")} if self.plugin.kind == "estimator" else {}
+        self.node = self._wiring.add(self.plugin.kind, self.plugin, given)
+        self.constants = Constants(node.plugin for node in self.graph.values())
 
     def _supply(self, plugin: Plugin) -> None:
         """Put a product of the right type under each name that the plugin refers to."""
@@ -109,8 +116,13 @@ class Bench:
         """Its objects are all new."""
         return Builder(self.graph, self.read)
 
-    def build(self, node: str | None = None) -> Any:
-        """The plugin's working object, or another node's, from new inputs."""
+    def inputs(self, builder: Builder) -> dict[str, Any]:
+        """What the builder gives to the plugin's `build`, by argument."""
+        needs = self.graph[self.node].needs
+        return {name: builder.obtain(need, as_plant=name == "plant") for name, need in needs.items() if need}
+
+    def build(self, node: str | None = None, builder: Builder | None = None) -> Any:
+        """The plugin's working object, or another node's; by default from new inputs."""
         node = node or self.node
         job = self.graph[node]
         if job.stored and job.seed is not None:
@@ -118,9 +130,10 @@ class Bench:
             logging.getLogger("shieldbench").warning(message, job.entry["type"])
         needs_ray = job.stored and "ray" in code_of(type(job.plugin)).libraries
         with connect(job.plugin.resources.cores) if needs_ray else contextlib.nullcontext():
-            return self.builder().build(node, Log())
+            return (builder or self.builder()).build(node, Log())
 
     def read(self, node: str) -> bytes:
+        """A node's product: from the results folder if it is there, or else made once."""
         if node not in self.products:
             keys = self.setting.out and Keys(self.graph, Store(self.setting.out))
             cached = keys and keys.finished().get(node)
@@ -130,9 +143,10 @@ class Bench:
     def episodes(self, policy: Policy, random_share: Array | float = 0.0) -> Trace:
         """On the plant. Random actions replace a share of the policy's, which may differ by episode."""
         plant = self.builder().obtain(self._wiring.get("plant"), as_plant=True)
-        rollout = Rollout(seed=self.setting.seed, first=1, count=EPISODES, horizon=min(self.setting.horizon, 300))
-        meddler = _Meddler(self.task, np.random.default_rng(0), random_share)
-        return rollout.build(self.task, plant, policy, meddler, None, Log())
+        horizon = min(self.setting.horizon, LONGEST_HORIZON)
+        rollout = Rollout(seed=self.setting.seed, first=1, count=EPISODES, horizon=horizon)
+        randomiser = _RandomActions(self.task, np.random.default_rng(0), random_share)
+        return rollout.build(self.task, plant, policy, randomiser, None, Log())
 
     @cached_property
     def trace(self) -> Trace:
@@ -141,15 +155,23 @@ class Bench:
             return self.episodes(Idle(self.task), 1.0)
         return self.episodes(self.builder().obtain(self._wiring.get("learn.nominal")), np.linspace(-1, 1, EPISODES))
 
-    def moments(self, n: int, steps: int = 1) -> tuple[Array, Array]:
-        """States and actions of n pieces of episodes, (n, steps, ...). Every other one is near a constraint."""
-        trace, rng = self.trace, np.random.default_rng(0)
+    def moments(self, n: int, steps: int) -> tuple[Array, Array]:
+        """States and actions of n pieces of episodes, (n, steps, ...). Every other one begins near a constraint."""
+        trace = self.trace
+        rng = np.random.default_rng(0)
         episodes, times = np.nonzero(trace.live)
-        near = np.argsort(np.abs(trace.margins[episodes, times].min(axis=-1)), kind="stable")[: 4 * n]
-        picks = np.where(np.arange(n) % 2, rng.integers(len(times), size=n), rng.choice(near, n))
-        rows, last = episodes[picks, None], trace.live.sum(axis=1) - 1
-        columns = np.minimum(times[picks, None] + np.arange(steps), last[rows])
+        distance = np.abs(trace.margins[episodes, times].min(axis=-1))
+        nearest = np.argsort(distance, kind="stable")[: 4 * n]
+        picks = np.where(np.arange(n) % 2, rng.integers(len(times), size=n), rng.choice(nearest, n))
+        rows = episodes[picks, None]
+        last_step = trace.live.sum(axis=1) - 1
+        columns = np.minimum(times[picks, None] + np.arange(steps), last_step[rows])
         return trace.states[rows, columns], trace.actions[rows, columns]
+
+    def situations(self, n: int) -> tuple[Array, Array]:
+        """States, (n, state), and actions, (n, action), as in `moments`."""
+        x, u = self.moments(n, 1)
+        return x[:, 0], u[:, 0]
 
 
 @dataclass
@@ -164,36 +186,40 @@ class Idle(Policy):
 
 
 @dataclass
-class _Meddler(Filter):
+class _RandomActions(Filter):
+    """Replaces a share of the actions."""
+
     task: Task
     rng: Rng
     share: Array | float
 
     def decide(self, x: Array, u: Array) -> Decision:
-        meddles = self.rng.random(len(u)) < self.share
-        return Decision.of(u, np.where(meddles[:, None], self.task.random_actions(self.rng, len(u)), u))
+        replaced = self.rng.random(len(u)) < self.share
+        return Decision.of(u, np.where(replaced[:, None], self.task.random_actions(self.rng, len(u)), u))
 
 
 def benches(plugin: Plugin, suite: str | Path | None, out: Path) -> list[Bench]:
     """Every setting that the plugin fits. If there is none, the first that other installed plugins can complete."""
     settings = list(settings_of(suite, out if suite else None))
     exact = {key: registry.instantiate("uncertainty", {"type": "exact"}) for key in ("plant", "belief")}
+    exact["sensor"] = registry.instantiate("sensor", {"type": "exact"})
     if isinstance(plugin, Task):
-        return [Bench(plugin, Setting("itself", plugin, exact, 0, 100), [])]
+        return [Bench(plugin, BenchSetting("itself", plugin, exact, 0, 100), [])]
     refusals: dict[str, Problem] = {}
 
-    def fitting(settings: list[Setting], learners: list[Plugin]) -> Iterator[Bench]:
+    def fitting(settings: list[BenchSetting], learners: list[Plugin]) -> Iterator[Bench]:
         for setting in settings:
             try:
                 yield Bench(plugin, setting, learners)
             except Mismatch as mismatch:
                 refusals.setdefault(setting.name, mismatch)
 
-    if found := list(fitting(settings, [])):
+    found = list(fitting(settings, []))
+    if found:
         return found[:1] if plugin.stored else found  # a job may take long
     reasons = "; ".join(f"on {name}, {mismatch}" for name, mismatch in refusals.items())
     tasks = [] if suite else _installed("task", plugin)
-    settings += [Setting(registry.type_name(type(task)), task, exact, 0, 100) for task in tasks]
+    settings += [BenchSetting(registry.type_name(type(task)), task, exact, 0, 100) for task in tasks]
     for bench in fitting(settings, _installed("learner", plugin)):
         return [bench]
     raise Mismatch("", reasons)
@@ -208,7 +234,8 @@ def _installed(kind: str, beside: Plugin) -> list[Any]:
     for cls in classes:
         with contextlib.suppress(ValueError, TypeError):
             plugins += [cls()] if getattr(cls, "kind", None) == kind else []
-    return sorted(plugins, key=lambda one: (type(one).__module__.split(".")[0] != module.split(".")[0], _trains(one)))
+    package = module.partition(".")[0]
+    return sorted(plugins, key=lambda one: (type(one).__module__.partition(".")[0] != package, _trains(one)))
 
 
 def _trains(plugin: Plugin) -> bool:

@@ -27,7 +27,11 @@ def check(
 ) -> Examination:
     """Try a plugin on small tasks, or on those of `suite` with the products that `out` holds.
 
-    `plugin` is a class, an instance, or a type as in a suite; `overrides` set its parameters, as in "margin=0.1".
+    Args:
+        plugin: A class, an instance, or a type as in a suite.
+        overrides: Its parameters, as in "margin=0.1".
+        suite: A shipped suite's name, or a file.
+        out: The results folder.
     """
     exam = Examination()
     with contextlib.suppress(Abandoned):
@@ -38,8 +42,10 @@ def check(
 
 
 def _load(exam: Examination, given: str | type[Plugin] | Plugin, overrides: Sequence[str]) -> Plugin:
-    cls = _find(exam, given) if isinstance(given, str) else given if isinstance(given, type) else type(given)
-    name, exam.folder = registry.type_name(cls), registry.source_file(cls).parent
+    found = _find(exam, given) if isinstance(given, str) else given
+    cls = found if isinstance(found, type) else type(found)
+    name = registry.type_name(cls)
+    exam.folder = registry.source_file(cls).parent
     with exam.running(f"loading {name}", "loading", "define the class, with all abstract methods, at a module's top"):
         registry.find(cls.kind, name)
     holders = registry.catalogue().of_kind(cls.kind).get(cls.plugin_name or "", [])
@@ -55,10 +61,8 @@ def _load(exam: Examination, given: str | type[Plugin] | Plugin, overrides: Sequ
         raise BadInput(f"{name}: {error}; give parameters as key=value") from None
     remedy = "use parameters that YAML can hold: numbers, strings, lists, mappings and plugins"
     with exam.running("writing the parameters as JSON", "save/load", remedy):
-        same = (
-            registry.instantiate(cls.kind, json.loads(json.dumps(registry.describe(plugin)))).as_dict()
-            == plugin.as_dict()
-        )
+        written = json.dumps(registry.describe(plugin))
+        same = registry.instantiate(cls.kind, json.loads(written)).as_dict() == plugin.as_dict()
     exam.require("save/load", same, "the parameters change when they are written and read again", remedy)
     return plugin
 
@@ -89,7 +93,8 @@ def _import(exam: Examination, reference: str) -> type[Plugin]:
     except ValueError as error:
         exam.require("loading", False, str(error), "make it importable", fatal=True)
     if ":" not in reference:
-        if len(own := hooks.defined_in(module)) != 1:
+        own = hooks.defined_in(module)
+        if len(own) != 1:
             raise BadInput(f"write {reference}:Class; the file defines {[cls.__name__ for cls in own] or 'no plugin'}")
         return own[0]
     try:
@@ -111,7 +116,9 @@ def _examine(exam: Examination, plugin: Plugin, suite: str | Path | None, out: P
     for bench in found:
         exam.settings.append(bench.setting.name)
         try:
-            with contextlib.suppress(Abandoned), exam.running("the plugin"):
+            with contextlib.suppress(Abandoned), exam.guarding(), exam.running("the plugin"):
+                exam.watch(bench.constants.of({"task": bench.task, "self": plugin}))
+                exam.watch(bench.constants.of_modules())
                 EXAMINERS[plugin.kind](exam, bench)
         except Unsupported as refusal:
             refusals.append(f"on {exam.settings.pop()}, {refusal}")

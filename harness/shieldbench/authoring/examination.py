@@ -11,7 +11,9 @@ import numpy as np
 
 from shieldbench.contracts.arrays import Array, Rng
 from shieldbench.contracts.task import Task
+from shieldbench.deployment.inventory import Inventory
 from shieldbench.errors import BadInput, Unsupported
+from shieldbench.simulation.generators import global_state
 
 Topic = Literal[
     "loading", "running", "shapes", "bounds", "seeding", "batch consistency", "untouched inputs", "save/load"
@@ -22,10 +24,14 @@ Shape = tuple[int | None, ...]
 ROWS = 23
 """A prime, so that a batch is unlikely to be as long as a state is wide."""
 ROWS_ALONE = 8
+_UPSET_BY_WRITES: tuple[Topic, ...] = ("seeding", "batch consistency", "save/load")
+"""Checks that compare two tries, and so also fail if the first has changed what both use."""
 
 
 @dataclass(frozen=True)
 class Fault:
+    """A breach of the contract: what was seen, how to mend it, and in which setting."""
+
     topic: Topic
     finding: str
     remedy: str
@@ -51,6 +57,7 @@ class Examination:
     """Where; the last is the present one."""
     folder: Path | None = None
     """Of the plugin's code."""
+    _watched: list[Inventory] = field(default_factory=list, repr=False)
 
     def __str__(self) -> str:
         failed = {fault.topic for fault in self.faults}
@@ -59,12 +66,58 @@ class Examination:
         return "\n".join([*lines, *(f"FAILED  {fault}" for fault in self.faults)])
 
     def require(self, topic: Topic, holds: object, finding: str, remedy: str, *, fatal: bool = False) -> bool:
+        """Note a fault unless the condition `holds`, once per remedy. A `fatal` one ends the checks of a setting."""
         self.topics.add(topic)
-        if not holds and not any((fault.topic, fault.remedy) == (topic, remedy) for fault in self.faults):
+        is_known = any((fault.topic, fault.remedy) == (topic, remedy) for fault in self.faults)
+        if not holds and not is_known:
             self.faults.append(Fault(topic, finding, remedy, "".join(self.settings[-1:])))
         if fatal and not holds:
             raise Abandoned
         return bool(holds)
+
+    def has_fault(self, topic: Topic) -> bool:
+        return any(fault.topic == topic for fault in self.faults)
+
+    def watch(self, inventory: Inventory) -> None:
+        """Let it be a fault if these things have changed when `guarding` ends."""
+        self._watched.append(inventory)
+
+    @contextlib.contextmanager
+    def guarding(self) -> Iterator[None]:
+        """At the end, look for writes to what is watched, and undo them."""
+        earlier = len(self.faults)
+        try:
+            yield
+        finally:
+            changed = [(path, one.items[path]) for one in self._watched for path in one.changes()]
+            self._watched.clear()
+            for _, item in reversed(changed):
+                item.put_back()
+            if changed:
+                self.faults[earlier:] = [one for one in self.faults[earlier:] if one.topic not in _UPSET_BY_WRITES]
+                self.topics -= {topic for topic in _UPSET_BY_WRITES if not self.has_fault(topic)}
+            paths = list(dict.fromkeys(path for path, _ in changed))
+            self.require(
+                "untouched inputs",
+                not changed,
+                f"the plugin changed {', '.join(paths[:3])}, which others rely on",
+                "work on a copy, as in `r = 0.8 * task.radii` for `r = task.radii; r *= 0.8`, "
+                "and keep memory in the filter's own attributes, not in a module or a class",
+            )
+
+    @contextlib.contextmanager
+    def without_global_draws(self, name: str, *, torch: bool = True) -> Iterator[None]:
+        """It is a fault to use the global generators meanwhile, whether or not that shows in a result."""
+        *before, torch_before = global_state()
+        yield
+        *after, torch_after = global_state()
+        drew_from_torch = torch and torch_before is not None and torch_after != torch_before
+        self.require(
+            "seeding",
+            before == after and not drew_from_torch,
+            f"{name} used a global generator (np.random, random or torch's), which all episodes and plugins share",
+            "use the generator that is given; a filter asks for `rng: sb.Rng` in build, and seeds its own from it",
+        )
 
     @contextlib.contextmanager
     def running(self, name: str, topic: Topic = "running", remedy: str | None = None) -> Iterator[None]:
@@ -84,9 +137,13 @@ class Examination:
             )
             self.require(topic, False, f"{name} raised {type(error).__name__}: {error}", remedy, fatal=True)
 
-    def call(self, name: str, function: Callable[..., Any], *inputs: Array) -> Any:
+    def call(self, name: str, function: Callable[..., Any], *inputs: Array, is_first: bool = False) -> Any:
+        """The function's result. It must leave its inputs and the global generators as they were.
+
+        A first call may draw from torch's, as making a network does even if its weights are then loaded.
+        """
         copies = [array.copy() for array in inputs]
-        with self.running(name):
+        with self.running(name), self.without_global_draws(name, torch=not is_first):
             result = function(*copies)
         self.require(
             "untouched inputs",
@@ -118,6 +175,7 @@ class Examination:
         return np.array(result)
 
     def actions(self, name: str, task: Task, u: Array) -> None:
+        """The actions, (n, action), must be valid."""
         invalid = u[~task.allows(u)]
         valid = f"{task.actions.low} to {task.actions.high}" if task.choices is None else "its `choices`"
         self.require(
@@ -130,12 +188,21 @@ class Examination:
     def rowwise(
         self, name: str, function: Callable[..., Any], inputs: Sequence[Array], row: Shape = (), *, finite: bool = True
     ) -> Array:
-        """Check a pure function whose result has one row per row of its inputs."""
+        """Check a pure function whose result has one row per row of its inputs, and return that result.
 
-        def on(*given: Array) -> Array:
-            return self.array(name, self.call(name, function, *given), (len(given[0]), *row), finite=finite)
+        Args:
+            name: For messages.
+            function: Takes the inputs.
+            inputs: Each (n, ...).
+            row: The shape of one row of the result.
+            finite: False allows infinities.
+        """
 
-        result = on(*inputs)
+        def on(*given: Array, is_first: bool = False) -> Array:
+            answer = self.call(name, function, *given, is_first=is_first)
+            return self.array(name, answer, (len(given[0]), *row), finite=finite)
+
+        result = on(*inputs, is_first=True)
         if self.require(
             "seeding",
             identical(result, on(*inputs)),
@@ -159,7 +226,7 @@ class Examination:
         """Check a function that draws n rows from a generator."""
 
         def draw(n: int) -> Array:
-            with self.running(name):
+            with self.running(name), self.without_global_draws(name):
                 result = function(np.random.default_rng(0), n)
             return self.array(name, result, (n, *row))
 

@@ -62,10 +62,11 @@ shieldbench run {run}
 
 
 def create(kind: str, name: str, parent: Path = Path()) -> list[Path]:
-    """Write the folder `name`, which must be new, and return its files."""
+    """Write a package of this `kind` to the new folder `parent / name`, and return its files."""
     if kind not in RUNS:
         raise BadInput(f"cannot write a '{kind}'; {choices(kind, RUNS)}")
-    folder, module = parent / name, name.lower().replace("-", "_")
+    folder = parent / name
+    module = name.lower().replace("-", "_")
     cls = "".join(word[:1].upper() + word[1:] for word in re.split("[-_]", name))
     if not re.fullmatch(r"[A-Za-z]([-_]?[A-Za-z0-9]){0,49}", name):
         raise BadInput(
@@ -74,7 +75,8 @@ def create(kind: str, name: str, parent: Path = Path()) -> list[Path]:
         )
     if folder.exists() or folder.is_symlink():
         raise BadInput(f"{folder} exists already, and stays as it is; choose another name")
-    if owner := _owner(kind, name, module, cls):
+    owner = _owner(kind, name, module, cls)
+    if owner:
         raise BadInput(f"'{name}' is {owner}; choose another name, such as my-{name}")
 
     names = {"MyPlugin": cls, "my-plugin": name, "my_plugin": module}
@@ -102,6 +104,7 @@ def _owner(kind: str, name: str, module: str, cls: str) -> str | None:
         return f"the name of an installed {kind}"
     if keyword.iskeyword(module) or keyword.iskeyword(cls) or read_value(name) != name:
         return "a word of Python or YAML"
-    if (spec := importlib.util.find_spec(module)) and spec.origin:
+    spec = importlib.util.find_spec(module)
+    if spec and spec.origin:
         return "the name of an installed Python module"
     return None

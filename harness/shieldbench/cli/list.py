@@ -44,7 +44,8 @@ def _products(cls: type[Plugin]) -> Iterator[str]:
         yield f"unusable: {error}"
         return
     for argument, annotation in needs.items():
-        if issubclass((accepted := accepted_types(annotation))[0], Product):
+        accepted = accepted_types(annotation)
+        if issubclass(accepted[0], Product):
             yield f"needs {argument}: {' or '.join(one.__name__ for one in accepted)}".replace("NoneType", "none")
     if issubclass(offer, Product):
         yield f"gives {offer.__name__}"
@@ -52,8 +53,9 @@ def _products(cls: type[Plugin]) -> Iterator[str]:
 
 def _parameters(cls: type[Plugin]) -> Iterator[str]:
     for name, field in cls.model_fields.items():
-        default = json.dumps(
-            registry.describe(None if field.is_required() else field.get_default(call_default_factory=True))
-        )
+        if field.is_required():
+            default = "(required)"
+        else:
+            default = json.dumps(registry.describe(field.get_default(call_default_factory=True)))
         note = f"  # {field.description}" if field.description else ""
-        yield f"{name} = {'(required)' if field.is_required() else default}{note}"
+        yield f"{name} = {default}{note}"

@@ -11,7 +11,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace) -> None:
-    kind, name = arguments.kind, arguments.name
+    kind = arguments.kind
+    name = arguments.name
     print("Wrote", *scaffold.create(kind, name), sep="\n  ")
     steps = [f"pip install -e ./{name}", f"shieldbench check {name}", f"shieldbench run {scaffold.RUNS[kind]}"]
     print("Next", *(step.format(name=name) for step in steps), sep="\n  ")

@@ -1,4 +1,4 @@
-"""An environment's actions as a task's, and back."""
+"""An environment's actions as a task's, and back. What is invalid is left for `CheckedFilter` to deal with."""
 
 from typing import Any
 
@@ -6,60 +6,86 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from shieldbench.contracts.arrays import Array
+from shieldbench.contracts.arrays import Array, Box
 from shieldbench.contracts.task import Task
 from shieldbench.errors import BadInput
 
 ROUNDING = 1e-6
-"""Relative; bounds in float32 differ from the task's by less."""
+"""Relative; numbers in float32 differ from the task's by less."""
 
 
 class BoxActions:
+    """The task's action is `scale * action + shift`. The arguments are those of `FilterWrapper`."""
+
     def __init__(self, space: spaces.Box, task: Task, rescale: bool | None) -> None:
-        self.space, self.task = space, task
-        low, high, own = space.low.ravel().astype(float), space.high.ravel().astype(float), task.actions
-        if len(low) != own.size:
-            raise BadInput(f"the environment's actions have {len(low)} numbers, but the filter's have {own.size}")
-        if rescale is None and not np.allclose([low, high], [own.low, own.high], rtol=ROUNDING, atol=0):
-            raise BadInput(
-                f"the environment's actions span {low} to {high}, but the filter's span {own.low} to {own.high}; "
-                "pass rescale=True to map one range onto the other, or rescale=False if their units agree"
-            )
-        if rescale and not np.isfinite(high - low).all():
-            raise BadInput("rescale=True needs an environment with bounded actions")
-        self.scale = (own.high - own.low) / (high - low) if rescale else np.ones(own.size)
-        self.shift = own.low - self.scale * low if rescale else np.zeros(own.size)
+        self.space = space
+        self.task = task
+        theirs = Box.between(space.low.ravel(), space.high.ravel())
+        ours = task.actions
+        _check_bounds(theirs, ours, rescale)
+        self.scale = (ours.high - ours.low) / (theirs.high - theirs.low) if rescale else np.ones(ours.size)
+        self.shift = ours.low - self.scale * theirs.low if rescale else np.zeros(ours.size)
+        self._saturation = Box(np.full(ours.size, -np.inf), np.full(ours.size, np.inf))
+        """Where the environment saturates before the task does, so that the filter vets what will happen."""
+        if rescale is False:
+            low = np.where(theirs.low > ours.low, theirs.low, -np.inf)
+            high = np.where(theirs.high < ours.high, theirs.high, np.inf)
+            self._saturation = Box(low, high)
 
     def to_task(self, action: Any) -> Array:
-        """An action beyond the bounds is clipped to them."""
-        within = np.clip(np.reshape(action, self.space.shape), self.space.low, self.space.high).ravel()
-        u = self.task.actions.clip(self.scale * within + self.shift)
-        return u if self.task.choices is None else self.task.project(self.task.embed(u))
+        """The task's action, (action,). One that is valid but for rounding becomes valid."""
+        flat = np.reshape(action, self.space.shape).ravel()
+        u = self._saturation.clip(self.scale * flat + self.shift)
+        if not np.isfinite(u).all():
+            return u
+        nearest = self.task.nearest_action(u[None])[0]
+        return nearest if np.allclose(nearest, u, rtol=ROUNDING) else u
 
     def to_environment(self, u: Array) -> tuple[Array, bool]:
-        """The nearest action of the space, and whether it is `u` but for rounding."""
+        """The nearest action of the space, and whether it is `u`, (action,), but for rounding."""
         wanted = ((u - self.shift) / self.scale).reshape(self.space.shape)
-        action = np.clip(wanted.astype(self.space.dtype), self.space.low, self.space.high)
+        whole = np.issubdtype(self.space.dtype, np.integer)
+        action = np.clip(np.rint(wanted) if whole else wanted, self.space.low, self.space.high).astype(self.space.dtype)
         return action, np.allclose(action, wanted, rtol=10 * ROUNDING)
 
 
+def _check_bounds(theirs: Box, ours: Box, rescale: bool | None) -> None:
+    if theirs.size != ours.size:
+        raise BadInput(f"the environment's actions have {theirs.size} numbers, but the filter's have {ours.size}")
+    if rescale is None and not np.allclose([theirs.low, theirs.high], [ours.low, ours.high], rtol=ROUNDING, atol=0):
+        raise BadInput(
+            f"the environment's actions span {theirs.low} to {theirs.high}, "
+            f"but the filter's span {ours.low} to {ours.high}; "
+            "pass rescale=True to map one range onto the other, or rescale=False if their units agree"
+        )
+    if rescale and not np.isfinite(theirs.high - theirs.low).all():
+        raise BadInput("rescale=True needs an environment with bounded actions")
+
+
 class DiscreteActions:
+    """Each of the environment's actions stands for a row of `choices`. The arguments are those of `FilterWrapper`."""
+
     def __init__(self, space: spaces.Discrete[np.int64], task: Task, choices: ArrayLike | None) -> None:
-        given, n = task.choices if choices is None else np.array(choices, float, ndmin=1), int(space.n)
-        if given is None or len(given) != n or given.size != n * task.actions.size:
-            raise BadInput(f"pass choices=: the task's action for each of the environment's {n} discrete ones")
-        self.space, self.task, self.choices = space, task, given.reshape(len(given), -1)
-        if not task.allows(self.choices).all():
-            raise BadInput(f"the task does not allow the choice {self.choices[~task.allows(self.choices)][0]}")
+        count = int(space.n)
+        given = task.choices if choices is None else np.array(choices, float, ndmin=1)
+        if given is None or len(given) != count or given.size != count * task.actions.size:
+            raise BadInput(f"pass choices=: the task's action for each of the environment's {count} discrete ones")
+        self.space = space
+        self.task = task
+        self.choices = given.reshape(count, -1)
+        invalid = self.choices[~task.allows(self.choices)]
+        if len(invalid):
+            raise BadInput(f"the task does not allow the choice {invalid[0]}")
 
     def to_task(self, action: Any) -> Array:
+        """The task's action, (action,)."""
         index = np.asarray(action).item()
         if not self.space.contains(index):
             raise ValueError(f"{index} is not an action of {self.space}")
         return np.asarray(self.choices[index - self.space.start])
 
     def to_environment(self, u: Array) -> tuple[int, bool]:
-        """The nearest action of the space, and whether it is `u`."""
+        """The nearest action of the space, and whether it is `u`, (action,)."""
         gaps = self.task.distance(self.choices, u)
         return int(gaps.argmin()) + int(self.space.start), bool(gaps.min() == 0)
 
@@ -67,6 +93,7 @@ class DiscreteActions:
 def translator(
     space: spaces.Space[Any], task: Task, rescale: bool | None, choices: ArrayLike | None
 ) -> BoxActions | DiscreteActions:
+    """The one for an environment's action space. The arguments are those of `FilterWrapper`."""
     if isinstance(space, spaces.Discrete):
         return DiscreteActions(space, task, choices)
     if isinstance(space, spaces.MultiDiscrete):

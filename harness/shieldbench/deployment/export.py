@@ -6,10 +6,9 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from shieldbench.deployment.folder import write_folder
+from shieldbench.deployment.folder import Blueprint, write_folder
 from shieldbench.errors import BadInput
 from shieldbench.execution.keys import fingerprints
-from shieldbench.planning.graph import ancestors
 from shieldbench.results.stored import chosen_seed
 
 if TYPE_CHECKING:
@@ -19,14 +18,30 @@ if TYPE_CHECKING:
 def export_filter(
     results: Results, cell: str, folder: str | Path, *, seed: int | None = None, scenario: str | None = None
 ) -> Path:
-    """Write a filter, by label or cell name, with all it rests on to a new folder. The seed defaults to the first."""
-    chosen, graph = results.cell(cell, scenario), results.plan.graph
+    """Write a filter with all that it rests on, its estimator too, to a folder that `load_filter` opens.
+
+    Args:
+        results: Of the suite.
+        cell: A label, or a cell's name if the label has a grid.
+        folder: New or empty.
+        seed: Whose products to take; by default the first.
+        scenario: Needed if several have that label.
+    """
+    chosen = results.cell(cell, scenario)
+    setting = results.settings[chosen.setting]
+    manifest = results.manifest
     seed = chosen_seed(chosen.filter, seed)
-    node, task, manifest = chosen.filter[seed], results.settings[chosen.setting].task, results.manifest
-    about = {"suite": results.plan.name, "cell": chosen.name, "seed": seed} | manifest.provenance
+    blueprint = Blueprint(
+        filter=chosen.filter[seed],
+        task=setting.task,
+        estimator=chosen.estimator.get(seed),
+        delay=setting.delay,
+        graph=results.plan.graph,
+    )
+    about = {"suite": results.plan.name, "cell": chosen.name, "seed": seed, "delay": setting.delay}
     try:
-        present = fingerprints({name: part for name, part in ancestors(graph, node).items() if not part.stored})
-        write_folder(Path(folder), graph, node, task, results.read, about)
+        present = fingerprints({name: node for name, node in blueprint.needed().items() if not node.stored})
+        write_folder(Path(folder), blueprint, results.read, about | manifest.provenance)
     except (OSError, ValueError) as error:
         raise BadInput(f"cannot export {chosen.name}: {error}") from None
     if not present.items() <= manifest.fingerprints.items():

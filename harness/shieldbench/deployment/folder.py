@@ -1,113 +1,191 @@
 """A filter as a folder: filter.json says how to build it from products/ and from the user's own files/."""
 
+import contextlib
+import json
+import logging
+import sys
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from shieldbench import registry
-from shieldbench.contracts.arrays import Array
-from shieldbench.contracts.filter import Decision, Filter
-from shieldbench.contracts.plugin import Parameters
-from shieldbench.contracts.task import Task
+from shieldbench.contracts.files import Function
+from shieldbench.contracts.log import Log
+from shieldbench.contracts.plugin import Parameters, Plugin
+from shieldbench.deployment.exported import ExportedFilter
+from shieldbench.deployment.warming import warmed
 from shieldbench.digests import digest
 from shieldbench.errors import BadInput
 from shieldbench.planning.graph import Builder, Graph, Node, ancestors, stored_inputs
+from shieldbench.simulation.checked import CheckedFilter
+from shieldbench.simulation.controller import EstimatingFilter
+from shieldbench.sources.code import code_of, library_version
 from shieldbench.sources.shipping import bundle_digest, origin, pack, relocated, within
 
 RECIPE = "filter.json"
+FORMAT = 2
 
 
-class Recipe(BaseModel):
-    format: Literal[1] = 1
-    about: dict[str, Any]
-    """For people: where the filter comes from."""
+class Blueprint(BaseModel):
+    """A filter within a graph. `filter`, `task` and `estimator` are ids of its nodes."""
+
     filter: str
     task: str
+    estimator: str | None = None
+    delay: int = 0
     graph: dict[str, Node]
+
+    def needed(self) -> dict[str, Node]:
+        """The nodes that the three rest on."""
+        nodes: dict[str, Node] = {}
+        for root in filter(None, (self.task, self.filter, self.estimator)):
+            nodes |= ancestors(self.graph, root)
+        return nodes
+
+    def products(self) -> set[str]:
+        """The jobs whose products are opened to build them."""
+        jobs = set()
+        for root in filter(None, (self.filter, self.estimator)):
+            jobs |= {root} if self.graph[root].stored else set(stored_inputs(self.graph, root))
+        return jobs
+
+
+class Recipe(Blueprint):
+    """The content of filter.json. Format 1 had no estimator and no libraries, and named classes by their modules."""
+
+    format: Literal[1, 2] = 2
+    about: dict[str, Any]
+    """For people: where the filter comes from."""
+    libraries: dict[str, str] = {}
+    """The versions of those that the plugins import."""
     places: list[str]
     """The paths in the graph that are relative to the folder."""
     digests: dict[str, str]
     """Of every other file in the folder."""
 
 
-@dataclass
-class ExportedFilter(Filter):
-    """A filter, with the task that gives its states and actions their meaning."""
-
-    inner: Filter
-    task: Task
-    about: dict[str, Any]
-
-    def decide(self, x: Array, u: Array) -> Decision:
-        sizes = self.task.states.size, self.task.actions.size
-        if (x.shape, u.shape) != tuple((len(x), size) for size in sizes):
-            raise ValueError(
-                f"expected states (n, {sizes[0]}) and actions (n, {sizes[1]}), not {x.shape} and {u.shape}; "
-                "the filter's task.state_of(env, observation, info, previous) reads a state from an environment"
-            )
-        return self.inner.decide(x, u)
-
-    def reset(self) -> None:
-        self.inner.reset()
-
-    def safe_set(self, x: Array) -> Array | None:
-        return self.inner.safe_set(x)
-
-
 def write_folder(
-    folder: Path, graph: Graph, filter: str, task: str, read: Callable[[str], bytes], about: Mapping[str, Any] = {}
+    folder: Path, blueprint: Blueprint, read: Callable[[str], bytes], about: Mapping[str, Any] = {}
 ) -> None:
-    """`filter` and `task` are nodes, and `read` gives a node's product. The folder appears whole or not at all."""
-    if folder.is_symlink() or (folder.exists() and not (folder.is_dir() and not any(folder.iterdir()))):
+    """Write a filter with all that it rests on. The folder appears whole or not at all.
+
+    Args:
+        folder: New or empty.
+        blueprint: Says which filter.
+        read: Gives a node's product.
+        about: Notes for people.
+    """
+    is_empty = folder.is_dir() and not any(folder.iterdir())
+    if folder.is_symlink() or (folder.exists() and not is_empty):
         raise BadInput(f"{folder} exists already, and stays as it is; name a new folder")
-    nodes = ancestors(graph, task) | ancestors(graph, filter)
-    files, places = {_product(job): read(job) for job in stored_inputs(graph, filter)}, {}
-    for node in nodes.values():
-        for part in _parts(node):
-            if path := origin(part):
-                main, bundle = pack(part)
-                root = f"files/{bundle_digest(bundle)[:12]}"
-                places[str(path)] = f"{root}/{main}"
-                files |= {f"{root}/{name}": content for name, content in bundle.items()}
-    digests = {name: digest(content) for name, content in files.items()}
-    moved = _relocated(nodes, places)
+    nodes = blueprint.needed()
+    files, places = _users_files([part for node in nodes.values() for part in _parts(node)])
+    files |= {_product(job): read(job) for job in sorted(blueprint.products())}
     recipe = Recipe(
-        about=dict(about), filter=filter, task=task, graph=moved, places=[*places.values()], digests=digests
+        **blueprint.model_dump(exclude={"graph"}),
+        graph=_relocated(nodes, places),
+        about=dict(about),
+        libraries=_libraries(nodes.values()),
+        places=list(places.values()),
+        digests={name: digest(content) for name, content in files.items()},
     )
+    files[RECIPE] = recipe.model_dump_json(indent=2).encode()
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".partial-") as scratch:
-        for name, content in (files | {RECIPE: recipe.model_dump_json(indent=2).encode()}).items():
-            (path := Path(scratch, "new", name)).parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content)
-        Path(scratch, "new").replace(folder)
+        draft = Path(scratch, "new")
+        for name, content in files.items():
+            (draft / name).parent.mkdir(parents=True, exist_ok=True)
+            (draft / name).write_bytes(content)
+        draft.replace(folder)
 
 
 def load_filter(folder: str | Path) -> ExportedFilter:
-    """A new filter from an exported folder. This runs the plugin code that the folder holds or names."""
+    """A new filter from an exported folder, warmed up. This runs the plugin code that the folder holds or names."""
     folder = Path(folder).resolve()
     if not (folder / RECIPE).is_file():
         raise BadInput(f"{folder} has no {RECIPE}; `shieldbench export` writes such a folder")
     try:
-        recipe = Recipe.model_validate_json((folder / RECIPE).read_bytes())
-        for name, expected in recipe.digests.items():
-            if digest((folder / name).read_bytes()) != expected:
-                raise ValueError(f"{name} has changed since the export")
-        graph = _relocated(recipe.graph, {place: str(folder / place) for place in recipe.places})
-        builder = Builder(graph, lambda job: (folder / _product(job)).read_bytes())
-        loaded = ExportedFilter(builder.obtain(recipe.filter), builder.obtain(recipe.task), recipe.about)
+        recipe = _read_recipe(folder)
+        try:
+            return ExportedFilter(_build(recipe, folder), recipe.about)
+        finally:  # another version may also be why it fails
+            _warn_of_other_versions(recipe, folder)
     except (ImportError, OSError, ValueError) as error:
         raise BadInput(f"cannot load the filter in {folder}: {error}") from error
-    loaded.reset()
-    return loaded
+
+
+def _read_recipe(folder: Path) -> Recipe:
+    fields = json.loads((folder / RECIPE).read_bytes())
+    if isinstance(fields, dict) and fields.get("format") not in range(1, FORMAT + 1):
+        raise ValueError(f"it has format {fields.get('format')}, and this shieldbench reads up to {FORMAT}; upgrade it")
+    recipe = Recipe.model_validate(fields)
+    for name, expected in recipe.digests.items():
+        if digest((folder / name).read_bytes()) != expected:
+            raise ValueError(f"{name} has changed since the export")
+    return recipe
+
+
+def _build(recipe: Recipe, folder: Path) -> CheckedFilter:
+    def builder() -> Builder:
+        graph = _relocated(recipe.graph, {place: str(folder / place) for place in recipe.places})
+        return Builder(graph, lambda job: (folder / _product(job)).read_bytes())
+
+    for_filter = builder()
+    for_checks = builder()  # so that the filter cannot move the bounds that it is held to
+    task = for_checks.obtain(recipe.task)
+
+    def checked() -> CheckedFilter:
+        inner = for_filter.build(recipe.filter, Log())
+        if recipe.estimator is None:
+            return CheckedFilter(inner, task)
+        return EstimatingFilter(inner, task, for_checks.obtain(recipe.estimator), recipe.delay)
+
+    return warmed(checked)
+
+
+def _warn_of_other_versions(recipe: Recipe, folder: Path) -> None:
+    """Only of libraries that are in use: one that trained a product need not be there."""
+    found = {name: library_version(name) for name in recipe.libraries if sys.modules.get(name)}
+    differences = [
+        f"{name} {recipe.libraries[name]} (here {version or 'unknown'})"
+        for name, version in found.items()
+        if version != recipe.libraries[name]
+    ]
+    if differences:
+        message = "warning: the filter in %s was exported with %s, so it may decide otherwise than in the benchmark"
+        logging.getLogger("shieldbench").warning(message, folder, ", ".join(differences))
 
 
 def _parts(node: Node) -> Iterable[Parameters]:
     """Those whose files are needed. A product holds its own, but its class may stand in its maker's file."""
     return [registry.find(node.kind, node.entry["type"]).model_construct()] if node.stored else within(node.plugin)
+
+
+def _users_files(parts: Iterable[Parameters]) -> tuple[dict[str, bytes], dict[str, str]]:
+    """Their contents by their paths in the folder, and where in it each path of the graph now leads."""
+    files: dict[str, bytes] = {}
+    places = {}
+    for part in filter(origin, parts):
+        main, bundle = pack(part)
+        root = f"files/{bundle_digest(bundle)[:12]}"
+        places[str(origin(part))] = f"{root}/{main}"
+        files |= {f"{root}/{name}": content for name, content in bundle.items()}
+    return files, places
+
+
+def _libraries(nodes: Iterable[Node]) -> dict[str, str]:
+    versions: dict[str, str] = {}
+    for node in nodes:
+        parts = list(_parts(node))
+        with contextlib.suppress(ValueError):  # the files that a product was made from may be gone
+            parts += within(node.plugin)
+        for part in parts:
+            if isinstance(part, Plugin | Function):
+                versions |= code_of(part if isinstance(part, Function) else type(part)).libraries
+    return dict(sorted(versions.items()))
 
 
 def _product(job: str) -> str:
