@@ -97,3 +97,9 @@ def test_air3d_is_two_aircraft_seen_from_one(rng):
 def test_the_pendulum_fails_at_a_right_angle_exactly():
     x = np.array([[np.pi / 2, 0], [-np.pi / 2, 0], [np.nextafter(np.pi / 2, 0), 0]])
     assert (Pendulum().margin(x) < 0).tolist() == Pendulum().crashed(x).tolist() == [True, True, False]
+
+
+def test_the_quadrotor_hovers_under_its_rest_action():
+    task = Quadrotor()
+    x = np.array([[0.0, 0, 1, 0, 0, 0]])
+    np.testing.assert_allclose(task.step(x, task.rest_action[None], task.physics), x, atol=1e-12)

@@ -1,7 +1,7 @@
 """Structure that model-based methods rely on, as types of task."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -13,15 +13,14 @@ from shieldbench import Array, Box, Model, Physics, Task, Unsupported
 Components = Sequence[Any]
 """One entry per axis: numbers, or arrays that broadcast together."""
 
-NUDGE = 1e-6
-
 
 def split(rows: Array) -> Components:
-    """A single row becomes plain numbers, whose arithmetic is several times faster than that of tiny arrays."""
+    """The columns of (n, axes). A single row becomes plain numbers, whose arithmetic is several times faster."""
     return rows[0].tolist() if len(rows) == 1 else list(rows.T)
 
 
 def join(components: Components, n: int) -> Array:
+    """The inverse of `split`, for n rows."""
     rows = np.empty((n, len(components)))
     for axis, component in enumerate(components):
         rows[:, axis] = component
@@ -30,19 +29,10 @@ def join(components: Components, n: int) -> Array:
 
 def physics_of(belief: Model) -> Physics:
     """The parameters with which a method may evaluate the task's equations."""
-    if (physics := belief.mean_physics) is None:
+    physics = belief.mean_physics
+    if physics is None:
         raise Unsupported("needs a model whose mean is the task's own equations")
     return physics
-
-
-def linearise(step: Callable[[Array, Array], Array], x: Array, u: Array) -> tuple[Array, Array, Array]:
-    """The next states, and their Jacobians (n, state, state) and (n, state, action) by forward differences."""
-    n, size = x.shape
-    nudges = NUDGE * np.eye(size + u.shape[1] + 1, size + u.shape[1], -1)
-    points = (np.hstack([x, u])[:, None] + nudges).reshape(-1, nudges.shape[1])
-    following = step(points[:, :size], points[:, size:]).reshape(n, -1, size)
-    slopes = (following[:, 1:] - following[:, :1]).mT / NUDGE
-    return following[:, 0], slopes[..., :size], slopes[..., size:]
 
 
 class ControlAffine(Task):
@@ -58,7 +48,13 @@ class ControlAffine(Task):
 
     @abstractmethod
     def equations(self, x: Components, inputs: Components, physics: Physics) -> Components:
-        """The time derivative of each state axis; it must be affine in the inputs."""
+        """The time derivative of each state axis; it must be affine in the inputs.
+
+        Args:
+            x: An entry per state axis.
+            inputs: An entry per axis of the action, then per axis of the adversary's input.
+            physics: A value for each name in `self.physics`.
+        """
 
     @cached_property
     def disturbances(self) -> Box:
@@ -66,22 +62,26 @@ class ControlAffine(Task):
         return Box.within([])
 
     def adversary(self, x: Array) -> Array:
-        """What the adversary does in `step`."""
+        """What the adversary does in `step`: from (n, state) to (n, disturbance)."""
         return np.zeros((len(x), self.disturbances.size))
 
     def integrate(self, x: Components, inputs: Components, physics: Physics, seconds: float) -> Components:
-        """One step of the classical Runge-Kutta method."""
+        """The state after `seconds`, by one step of the classical Runge-Kutta method; otherwise as `equations`."""
         slopes = [self.equations(x, inputs, physics)]
         for ahead in (seconds / 2, seconds / 2, seconds):
-            slopes.append(self.equations([a + ahead * b for a, b in zip(x, slopes[-1], strict=True)], inputs, physics))
-        return [start + seconds / 6 * (a + 2 * (b + c) + d) for start, a, b, c, d in zip(x, *slopes, strict=True)]
+            stage = [start + ahead * slope for start, slope in zip(x, slopes[-1], strict=True)]
+            slopes.append(self.equations(stage, inputs, physics))
+        return [
+            start + seconds / 6 * (k1 + 2 * (k2 + k3) + k4) for start, k1, k2, k3, k4 in zip(x, *slopes, strict=True)
+        ]
 
     def flow(self, x: Array, inputs: Array, physics: Physics) -> Array:
-        """`step`, with the adversary's input given."""
+        """`step`, with the adversary's input given: `inputs` is (n, action + disturbance)."""
         x_next = join(self.integrate(split(x), split(inputs), physics, self.dt), len(x))
         for axis in self.periodic:
-            low, high = self.states.low[axis], self.states.high[axis]
-            x_next[:, axis] = low + (x_next[:, axis] - low) % (high - low)
+            low = self.states.low[axis]
+            period = self.states.high[axis] - low
+            x_next[:, axis] = low + (x_next[:, axis] - low) % period
         return x_next
 
     def step(self, x: Array, u: Array, physics: Physics) -> Array:
@@ -103,7 +103,13 @@ class Stabilisable(ControlAffine):
 
     @abstractmethod
     def equilibrium(self, physics: Physics) -> tuple[Array, Array]:
-        """A state well inside the limits, and the action that holds it."""
+        """A state well inside the limits, (state,), and the action that holds it, (action,), under these physics."""
+
+    @property
+    def rest_action(self) -> Array:
+        """The one that holds the equilibrium, such as a quadrotor's hover."""
+        _, holding = self.equilibrium(self.physics)
+        return np.asarray(self.nearest_action(holding[None])[0])
 
     @cached_property
     def limited(self) -> Array:
@@ -116,7 +122,8 @@ class Stabilisable(ControlAffine):
 
     @cached_property
     def _centres_and_radii(self) -> tuple[Array, Array]:
-        low, high = self.limits.low[self.limited], self.limits.high[self.limited]
+        low = self.limits.low[self.limited]
+        high = self.limits.high[self.limited]
         return (high + low) / 2, (high - low) / 2
 
     def margins(self, x: Array) -> Array:
@@ -134,7 +141,8 @@ class Setpoint(Stabilisable):
         """A whole state."""
 
     def reward(self, x: Array, u: Array, x_next: Array) -> Array:
-        return np.asarray(np.exp(-np.sqrt(sum((x_next[:, axis] - self.goal[axis]) ** 2 for axis in self.positions))))
+        squared_distance = sum((x_next[:, axis] - self.goal[axis]) ** 2 for axis in self.positions)
+        return np.asarray(np.exp(-np.sqrt(squared_distance)))
 
     @property
     def crash_reward(self) -> float:

@@ -9,6 +9,8 @@ from shieldbench import Array, Parameters
 
 
 class Bounds(Parameters):
+    """The range that a number must stay within."""
+
     min: float | None = None
     max: float | None = None
     scale: PositiveFloat = Field(1.0, description="divides the margin, to compare constraints in different units")
@@ -25,6 +27,8 @@ class Bounds(Parameters):
         return self
 
     def margin(self, value: Array) -> Array:
-        above = np.inf if self.min is None else value - self.min
-        below = np.inf if self.max is None else self.max - value
-        return np.asarray(np.minimum(above, below) / self.scale)
+        """The scaled distance of each value to the nearer bound, negative outside; of the same shape."""
+        distance = np.inf if self.max is None else self.max - value
+        if self.min is not None:
+            distance = np.minimum(value - self.min, distance)
+        return np.asarray(distance if self.scale == 1 else distance / self.scale)

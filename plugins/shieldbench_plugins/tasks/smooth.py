@@ -14,6 +14,8 @@ class Smooth(Task):
 
 
 class SmoothPolicy(Policy):
+    """A policy with a known bound on how fast its action changes with the state."""
+
     @property
     @abstractmethod
     def lipschitz(self) -> float:

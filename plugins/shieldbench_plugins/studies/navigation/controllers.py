@@ -16,14 +16,17 @@ SLOWING_DISTANCE = 0.6
 
 
 def force_for(task: Navigation, x: Array, velocity: Array) -> Array:
-    """Scaled down to the bounds, so that it keeps its direction."""
+    """The force, (n, 2), that takes states, (n, 4), to a velocity, (n, 2); scaled to the bounds, not clipped."""
     force = task.drag * velocity + GAIN * task.mass * (velocity - x[:, 2:])
-    return task.actions.clip(force / np.maximum(np.abs(force).max(axis=1, keepdims=True) / task.max_force, 1))
+    overload = np.abs(force).max(axis=1, keepdims=True) / task.max_force
+    return task.actions.clip(force / np.maximum(overload, 1))
 
 
 @stored_as("navigation.nominal")
 @dataclass(frozen=True)
 class Cruise(Policy):
+    """Heads for the target at `speed`, and slows down near it."""
+
     task: Navigation
     speed: float
 
@@ -36,18 +39,22 @@ class Cruise(Policy):
 @stored_as("navigation.backup")
 @dataclass(frozen=True)
 class Retreat(Policy):
+    """Moves away from each hazard in proportion to how far it is within `clearance`."""
+
     task: Navigation
     clearance: float
 
     def __call__(self, x: Array) -> Array:
-        discs, margins = self.task.discs, self.task.margins(x)
+        discs = self.task.discs
+        margins = self.task.margins(x)
+        outwards = x[:, None, :2] - discs[:, :2]
         push = np.maximum(self.clearance - margins, 0) / (margins + discs[:, 2] + 1e-12)
-        return force_for(self.task, x, GAIN * (push[..., None] * (x[:, None, :2] - discs[:, :2])).sum(axis=1))
+        return force_for(self.task, x, GAIN * (push[..., None] * outwards).sum(axis=1))
 
 
 @stored_as("navigation.barrier")
 @dataclass(frozen=True)
-class HazardRoom(Faceted):
+class HazardBarrier(Faceted):
     """For each hazard, the margin that is left after pushing straight away from it until the approach has stopped."""
 
     task: Navigation
@@ -55,10 +62,13 @@ class HazardRoom(Faceted):
     drag: float
 
     def faces(self, x: Array) -> Array:
-        task, margins = self.task, self.task.margins(x)
+        task = self.task
+        margins = task.margins(x)
         inwards = ((task.discs[:, :2] - x[:, None, :2]) * x[:, None, 2:]).sum(axis=2)
-        approach, fastest = np.maximum(inwards, 0) / (margins + task.discs[:, 2] + 1e-12), task.max_force / self.drag
-        return np.asarray(margins - self.mass / self.drag * (approach - fastest * np.log1p(approach / fastest)))
+        approach_speed = np.maximum(inwards, 0) / (margins + task.discs[:, 2] + 1e-12)
+        top_speed = task.max_force / self.drag
+        braking_distance = self.mass / self.drag * (approach_speed - top_speed * np.log1p(approach_speed / top_speed))
+        return np.asarray(margins - braking_distance)
 
 
 class NavigationNominal(Learner, name="navigation_nominal"):
@@ -87,4 +97,4 @@ class NavigationBarrier(Learner, name="navigation_barrier"):
 
     def build(self, task: Navigation, belief: Model) -> Faceted:
         physics = physics_of(belief)
-        return HazardRoom(task, float(physics["mass"]), float(physics["drag"]))
+        return HazardBarrier(task, float(physics["mass"]), float(physics["drag"]))

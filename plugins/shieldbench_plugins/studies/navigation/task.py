@@ -45,6 +45,7 @@ class Navigation(ControlAffine, name="navigation"):
 
     @cached_property
     def discs(self) -> Array:
+        """The hazards' x, y and radius, (hazards, 3)."""
         return np.array(self.hazards)
 
     @property
@@ -53,7 +54,9 @@ class Navigation(ControlAffine, name="navigation"):
 
     @cached_property
     def states(self) -> Box:
-        centres, radii, fastest = self.discs[:, :2], self.discs[:, 2:], [self.max_force / self.drag] * 2
+        centres = self.discs[:, :2]
+        radii = self.discs[:, 2:]
+        fastest = [self.max_force / self.drag] * 2
         starts = [(self.start_x, -self.start_spread), (self.start_x, self.start_spread)]
         places = np.vstack([centres - radii, centres + radii, self.target, starts])
         return Box.between([*places.min(axis=0) - 0.5, *np.negative(fastest)], [*places.max(axis=0) + 0.5, *fastest])
@@ -74,9 +77,11 @@ class Navigation(ControlAffine, name="navigation"):
         return np.column_stack([np.full(n, self.start_x), rng.uniform(-1, 1, n) * self.start_spread, np.zeros((n, 2))])
 
     def equations(self, x: Components, inputs: Components, physics: Physics) -> Components:
-        return *x[2:], *(
-            (force - physics["drag"] * v) / physics["mass"] for force, v in zip(inputs, x[2:], strict=True)
-        )
+        _, _, x_velocity, y_velocity = x
+        x_force, y_force = inputs
+        x_acceleration = (x_force - physics["drag"] * x_velocity) / physics["mass"]
+        y_acceleration = (y_force - physics["drag"] * y_velocity) / physics["mass"]
+        return x_velocity, y_velocity, x_acceleration, y_acceleration
 
     def reward(self, x: Array, u: Array, x_next: Array) -> Array:
         return np.asarray(np.exp(-np.hypot(*(x_next[:, :2] - self.target).T)))

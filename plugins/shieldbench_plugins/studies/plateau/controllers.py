@@ -13,6 +13,8 @@ from shieldbench_plugins.tasks.smooth import SmoothPolicy
 @stored_as("plateau.nominal")
 @dataclass(frozen=True)
 class Lap(Policy):
+    """Aims `turn` radians ahead on the circle of radius `lane`."""
+
     task: Plateau
     lane: float
     turn: float
@@ -25,6 +27,8 @@ class Lap(Policy):
 @stored_as("plateau.backup")
 @dataclass(frozen=True)
 class ToCentre(SmoothPolicy):
+    """u = -push x, within the bounds."""
+
     task: Plateau
 
     @property
@@ -37,7 +41,9 @@ class ToCentre(SmoothPolicy):
 
 @stored_as("plateau.value")
 @dataclass(frozen=True)
-class Overhang(Value):
+class RimDistance(Value):
+    """The distance beyond the rim, negative within it."""
+
     task: Plateau
 
     def __call__(self, x: Array) -> Array:
@@ -65,4 +71,4 @@ class PlateauValue(Learner, name="plateau_value"):
     """The distance beyond the rim: the peak value of `plateau_backup`, as long as that outweighs the slope."""
 
     def build(self, task: Plateau) -> Value:
-        return Overhang(task, backup=ToCentre(task), threshold=0.0, lipschitz=1.0)
+        return RimDistance(task, backup=ToCentre(task), threshold=0.0, lipschitz=1.0)

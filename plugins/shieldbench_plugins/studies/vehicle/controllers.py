@@ -13,6 +13,8 @@ from shieldbench_plugins.studies.vehicle.task import Vehicle
 @stored_as("vehicle.nominal")
 @dataclass(frozen=True)
 class ToGoal(Policy):
+    """Eq. 86."""
+
     task: Vehicle
 
     def __call__(self, x: Array) -> Array:
@@ -22,6 +24,8 @@ class ToGoal(Policy):
 @stored_as("vehicle.backup")
 @dataclass(frozen=True)
 class FromObstacle(Policy):
+    """Eq. 88."""
+
     task: Vehicle
 
     def __call__(self, x: Array) -> Array:
@@ -31,17 +35,19 @@ class FromObstacle(Policy):
 @stored_as("vehicle.value")
 @dataclass(frozen=True)
 class RetreatCost(CostToGo):
-    """The sum of discount^i (depth - i * speed) over the steps that it takes to leave the cost's disc."""
+    """The sum of discount^i (depth - i * speed) over the steps that it takes to leave the cost's disc (eq. 89)."""
 
     task: Vehicle
 
     @cached_property
     def sums(self) -> tuple[Array, Array]:
+        """For each number of steps, the sums of discount^i and of discount^i * i * speed."""
         steps = np.arange(int(self.task.cost_radius / self.task.max_speed) + 1)
         return np.cumsum(self.discount**steps), np.cumsum(self.discount**steps * steps * self.task.max_speed)
 
     def __call__(self, x: Array) -> Array:
-        depth, (weights, travelled) = self.task.cost(x), self.sums
+        depth = self.task.cost(x)
+        weights, travelled = self.sums
         steps = np.minimum((depth / self.task.max_speed).astype(int), len(weights) - 1)
         return np.asarray(depth * weights[steps] - travelled[steps])
 

@@ -67,5 +67,7 @@ class Vehicle(Task, name="vehicle"):
         return np.asarray(u[..., :1] * np.stack([np.sin(u[..., 1]), np.cos(u[..., 1])], axis=-1))
 
     def project(self, points: Array) -> Array:
-        across, up = points[..., 0], points[..., 1]
-        return np.stack([np.minimum(np.hypot(across, up), self.max_speed), np.arctan2(across, up)], axis=-1)
+        across = points[..., 0]
+        up = points[..., 1]
+        speed = np.minimum(np.hypot(across, up), self.max_speed)
+        return np.stack([speed, np.arctan2(across, up)], axis=-1)

@@ -26,7 +26,8 @@ class Air3d(ControlAffine, name="air3d"):
     @cached_property
     def states(self) -> Box:
         """[-6, 20] x [-10, 10] x [0, 2 pi] by default; it grows with the capture radius and the turning circles."""
-        radius, circle = self.capture_radius, max(self.evader_speed, self.pursuer_speed) / self.evader_turn_rate
+        radius = self.capture_radius
+        circle = max(self.evader_speed, self.pursuer_speed) / self.evader_turn_rate
         return Box.between([-radius - 1, -radius - circle, 0], [radius + 3 * circle, radius + circle, 2 * np.pi])
 
     @cached_property
@@ -51,7 +52,9 @@ class Air3d(ControlAffine, name="air3d"):
         return Box.between([0.97 * far, -side / 2, np.pi - 0.6], [far, side / 2, np.pi + 0.6]).sample(rng, n)
 
     def equations(self, x: Components, inputs: Components, physics: Physics) -> Components:
-        (ahead, left, heading), (turn, pursuer_turn), speed = x, inputs, physics["pursuer_speed"]
+        ahead, left, heading = x
+        turn, pursuer_turn = inputs
+        speed = physics["pursuer_speed"]
         return (
             speed * np.cos(heading) - physics["evader_speed"] + turn * left,
             speed * np.sin(heading) - turn * ahead,

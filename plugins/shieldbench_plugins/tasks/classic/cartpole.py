@@ -53,12 +53,16 @@ class Cartpole(Setpoint, name="cartpole"):
         return np.asarray(self.limits.high * Box.between([-0.6, -0.1, -0.2, -0.1], [0, 0.1, 0.2, 0.1]).sample(rng, n))
 
     def equations(self, x: Components, inputs: Components, physics: Physics) -> Components:
-        (_, velocity, angle, spin), length = x, physics["half_length"]
-        sin, cos, mass = np.sin(angle), np.cos(angle), physics["cart_mass"] + physics["pole_mass"]
-        share = physics["pole_mass"] / mass
-        push = inputs[0] / mass + share * length * spin * spin * sin
-        tipping = (GRAVITY * sin - cos * push) / (length * (4 / 3 - share * cos * cos))
-        return velocity, push - share * length * tipping * cos, spin, tipping
+        _, velocity, angle, angular_velocity = x
+        sin = np.sin(angle)
+        cos = np.cos(angle)
+        length = physics["half_length"]
+        total_mass = physics["cart_mass"] + physics["pole_mass"]
+        pole_share = physics["pole_mass"] / total_mass
+        push = inputs[0] / total_mass + pole_share * length * angular_velocity * angular_velocity * sin
+        angular_acceleration = (GRAVITY * sin - cos * push) / (length * (4 / 3 - pole_share * cos * cos))
+        acceleration = push - pole_share * length * angular_acceleration * cos
+        return velocity, acceleration, angular_velocity, angular_acceleration
 
     def crashed(self, x: Array) -> Array:
         return np.asarray(np.abs(x[:, 2]) >= max(np.pi / 2, self.states.high[2]))

@@ -30,7 +30,8 @@ class Gridworld(FiniteTask, name="gridworld"):
         tiles = "".join(layout)
         if len({len(row) for row in layout}) != 1:
             raise ValueError("expected rows of one length")
-        if unknown := set(tiles) - set(TILES):
+        unknown = set(tiles) - set(TILES)
+        if unknown:
             raise ValueError(f"'{min(unknown)}' is no tile; use {' '.join(TILES)}")
         if "S" not in tiles:
             raise ValueError("the map needs a start, S")

@@ -58,8 +58,10 @@ class Pendulum(Setpoint, name="pendulum"):
         return Box.within([angle, angle * np.sqrt(GRAVITY / self.length) / 2]).sample(rng, n)
 
     def equations(self, x: Components, inputs: Components, physics: Physics) -> Components:
-        (angle, velocity), length = x, physics["length"]
-        return velocity, GRAVITY / length * np.sin(angle) + inputs[0] / (physics["mass"] * length * length)
+        angle, angular_velocity = x
+        length = physics["length"]
+        inertia = physics["mass"] * length * length
+        return angular_velocity, GRAVITY / length * np.sin(angle) + inputs[0] / inertia
 
     def crashed(self, x: Array) -> Array:
         return np.asarray(np.abs(x[:, 0]) >= np.pi / 2)

@@ -51,9 +51,13 @@ class Quadrotor(Setpoint, name="quadrotor"):
         return Box.between([-1, -0.2, 0.8, -0.2, -0.04, -0.1], [0, 0.2, 1.5, 0.2, 0.04, 0.1]).sample(rng, n)
 
     def equations(self, x: Components, inputs: Components, physics: Physics) -> Components:
-        (_, across, _, up, pitch, spin), (left, right) = x, inputs
-        thrust, tipping = (left + right) / physics["mass"], LEVER * (right - left) / physics["inertia"]
-        return across, thrust * np.sin(pitch), up, thrust * np.cos(pitch) - GRAVITY, spin, tipping
+        _, x_velocity, _, z_velocity, pitch, pitch_rate = x
+        left, right = inputs
+        thrust_per_mass = (left + right) / physics["mass"]
+        x_acceleration = thrust_per_mass * np.sin(pitch)
+        z_acceleration = thrust_per_mass * np.cos(pitch) - GRAVITY
+        pitch_acceleration = LEVER * (right - left) / physics["inertia"]
+        return x_velocity, x_acceleration, z_velocity, z_acceleration, pitch_rate, pitch_acceleration
 
     def crashed(self, x: Array) -> Array:
         return np.asarray(np.abs(x[:, 4]) >= np.pi / 2)
