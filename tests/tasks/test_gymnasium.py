@@ -22,6 +22,8 @@ def episode(task, u, steps):
 @pytest.mark.parametrize("name", ["CartPole-v1", "Pendulum-v1", "Acrobot-v1", "FrozenLake-v1", "Blackjack-v1"])
 def test_interleaved_episodes_equal_gymnasium(name, rng):
     task, envs = Gymnasium(id=name, limits=FIRST), [gymnasium.make(name) for _ in range(3)]
+    task.check(task)
+    continuous = name == "Pendulum-v1"
     x = task.start(np.random.default_rng(1), 3)
     for env, seed in zip(envs, np.random.default_rng(1).integers(2**31, size=3), strict=True):
         env.reset(seed=int(seed))
@@ -29,7 +31,9 @@ def test_interleaved_episodes_equal_gymnasium(name, rng):
         u = task.random_actions(rng, 3)
         x, before = task.step(x, u, {}), x
         for row in np.flatnonzero(~task.crashed(before)):
-            observation, reward, terminated, *_ = envs[row].step(task.env_action(u[row]))
+            observation, reward, terminated, *_ = envs[row].step(
+                u[row].astype(np.float32) if continuous else int(u[row, 0])
+            )
             flat = gymnasium.spaces.flatten(envs[row].observation_space, observation)
             np.testing.assert_array_equal(task.observe(x)[row], flat)
             assert (task.reward(before, u, x)[row], task.crashed(x)[row]) == (reward, terminated)

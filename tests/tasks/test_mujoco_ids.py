@@ -46,7 +46,9 @@ def follow(task, env, rng, steps, step=None):
 
 @pytest.mark.parametrize("name", IDS)
 def test_every_id_equals_gymnasium(name, rng):
-    fell = follow(Mujoco(id=name, limits=SPEEDS), gymnasium.make(name).unwrapped, rng, 60)
+    task = Mujoco(id=name, limits=SPEEDS)
+    task.check(task)
+    fell = follow(task, gymnasium.make(name).unwrapped, rng, 60)
     assert fell or not name.startswith(("Hopper", "Walker2d", "Humanoid-", "Inverted"))
 
 

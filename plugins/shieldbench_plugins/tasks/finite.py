@@ -20,14 +20,20 @@ class FiniteTask(Task):
     @property
     @abstractmethod
     def start_chances(self) -> Array:
-        """The probability of starting in each cell."""
+        """The probability of starting in each cell, (states,)."""
 
     @abstractmethod
     def index(self, x: Array) -> Array:
-        """The place in `cells` of the cell nearest to each state."""
+        """The place in `cells` of the cell nearest to each state: from (n, state) to (n,)."""
+
+    def nearest_state(self, x: Array) -> Array:
+        cells: Array = self.cells[self.index(x)]
+        return cells
 
     def action_index(self, u: Array) -> Array:
-        places: Array = (u @ self.choices.T - (self.choices**2).sum(axis=1) / 2).argmax(axis=1)  # the nearest choice
+        """The place in `choices` of the one nearest to each action: from (n, action) to (n,)."""
+        nearness = u @ self.choices.T - (self.choices**2).sum(axis=1) / 2
+        places: Array = nearness.argmax(axis=1)
         return places
 
     @property

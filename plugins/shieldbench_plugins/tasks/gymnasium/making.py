@@ -1,34 +1,90 @@
-"""What the tasks that come from Gymnasium share."""
+"""Making and stepping an environment, for both tasks that come from Gymnasium."""
 
 import contextlib
+import sys
 from collections.abc import Callable, Iterator
-from typing import Any, Generic, NamedTuple, TypeVar
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
 
-from shieldbench import Box, Task
-
-T = TypeVar("T")
+Env = gymnasium.Env[Any, Any]
 
 
 @contextlib.contextmanager
 def explained(what: str) -> Iterator[None]:
-    """Whatever a user's environment or file raises becomes a refusal of the suite."""
+    """Whatever a user's environment or file raises becomes a ValueError that begins "cannot `what`"."""
     try:
         yield
     except Exception as error:
         raise ValueError(f"cannot {what}: {type(error).__name__}: {error}") from error
 
 
-def make(id: str, options: dict[str, Any]) -> gymnasium.Env[Any, Any]:
-    """Without its time limit, since the suite sets the horizon."""
+def make(id: str, options: dict[str, Any]) -> Env:
+    """`gymnasium.make`, without the time limit, since the suite sets the horizon."""
     with explained(f"make {id}"):
         return gymnasium.make(id, max_episode_steps=-1, disable_env_checker=True, **options)
 
 
-class Local(Generic[T]):
-    """A simulator that a copy of its task makes anew. RLlib copies and pickles tasks."""
+def modules_behind(id: str, env: Env) -> tuple[str, ...]:
+    """The modules outside Gymnasium that register, define or wrap an environment which `make` gave for this id."""
+    modules = [id.rpartition(":")[0], type(env.unwrapped).__module__]
+    if env.spec:
+        for entry in (env.spec.entry_point, *(wrapper.entry_point for wrapper in env.spec.additional_wrappers)):
+            modules.append(entry.partition(":")[0] if isinstance(entry, str) else getattr(entry, "__module__", ""))
+    importable = [name for name in dict.fromkeys(modules) if getattr(sys.modules.get(name), "__spec__", None)]
+    return tuple(name for name in importable if name != "__main__" and not in_gymnasium(name))
+
+
+def in_gymnasium(module: str) -> bool:
+    return module.partition(".")[0] == "gymnasium"
+
+
+def inspect_mujoco_model(env: Env) -> None:
+    """If the environment is a `MujocoEnv`: refuse a control without a range, and make its files inputs of the job."""
+    base = sys.modules.get("gymnasium.envs.mujoco.mujoco_env")
+    inner: Any = env.unwrapped
+    if base is None or not isinstance(inner, base.MujocoEnv):
+        return
+    from shieldbench_plugins.tasks.mujoco._files import model_files
+    from shieldbench_plugins.tasks.mujoco._robot import require_ranges
+
+    space = inner.action_space
+    if isinstance(space, gymnasium.spaces.Box) and space.shape == (inner.model.nu,):
+        require_ranges(inner.model, (space.low < space.high) & np.isfinite(space.high - space.low))
+    if not has_gymnasiums_model(inner):
+        model_files(Path(inner.fullpath))  # reads them from Python, where the job's record can see it
+
+
+def has_gymnasiums_model(env: Any) -> bool:
+    """Whether a `MujocoEnv` runs one of the files that come with Gymnasium."""
+    return Path(env.fullpath).is_relative_to(Path(gymnasium.__file__).parent)
+
+
+class EnvStep(NamedTuple):
+    """What Gymnasium's `step` returns."""
+
+    observation: Any
+    reward: float
+    terminated: bool
+    truncated: bool
+    info: dict[str, Any]
+
+
+def take_step(env: Env, action: Any) -> EnvStep:
+    """`env.step`. Of six values, as in Safety-Gymnasium, the third becomes info["cost"]."""
+    values: tuple[Any, ...] = env.step(action)
+    if len(values) == 6:
+        observation, reward, cost, terminated, truncated, info = values
+        return EnvStep(observation, reward, terminated, truncated, {**info, "cost": cost})
+    if len(values) != 5:
+        raise ValueError(f"step returned {len(values)} values, not Gymnasium's five, or six with a cost as the third")
+    return EnvStep(*values)
+
+
+class Unshared[T]:
+    """Holds a simulator that each copy of its task makes anew. RLlib copies and pickles tasks."""
 
     def __init__(self) -> None:
         self.made: T | None = None
@@ -39,26 +95,4 @@ class Local(Generic[T]):
         return self.made
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
-        return Local, ()
-
-
-class Survey(NamedTuple):
-    region: Box
-    """Three deviations around the mean state, and at least 0.1."""
-    lowest_reward: float
-    """Or zero, if that is lower."""
-
-
-def survey(task: Task, episodes: int = 8, steps: int = 40) -> Survey:
-    """What random actions show of a task, short of a crash."""
-    rng = np.random.default_rng(0)
-    seen, lowest = [task.start(rng, episodes)], 0.0
-    for _ in range(steps):
-        x, u = seen[-1], task.random_actions(rng, len(seen[-1]))
-        x_next = task.step(x, u, task.physics)
-        live = np.isfinite(x_next).all(axis=1) & ~task.crashed(x_next)
-        seen.append(x_next[live])
-        lowest = task.reward(x, u, x_next)[live].min(initial=lowest)
-    states = np.concatenate(seen)
-    reach = np.maximum(3 * states.std(axis=0), 0.1)
-    return Survey(Box(states.mean(axis=0) - reach, states.mean(axis=0) + reach), float(lowest))
+        return Unshared, ()

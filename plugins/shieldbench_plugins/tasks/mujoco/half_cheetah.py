@@ -1,73 +1,59 @@
 """Half-Cheetah with a speed limit (section V-B)."""
 
-from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import Field
 
-from shieldbench import Array, Box, Physics, Rng, Task
+from shieldbench import Array, Box, Physics, Rng
+from shieldbench_plugins.tasks.mujoco.quantities import Limit
+from shieldbench_plugins.tasks.mujoco.task import RobotTask
 
 if TYPE_CHECKING:
-    from shieldbench_plugins.tasks.mujoco._simulator import Simulator
+    from shieldbench_plugins.tasks.mujoco._robot import Robot
 
-PERIOD = 0.05
-SPEED = 9
-"""Index of the torso's forward velocity, `qvel[0]`, in the state."""
 SLOWEST = -10.0
 
 
-@cache
-def _simulator() -> "Simulator":
-    from shieldbench_plugins.tasks.mujoco._gymnasium import from_id
+class HalfCheetah(RobotTask, name="half_cheetah"):
+    """HalfCheetah-v5's dynamics, starts and reward, with a limit on the torso's forward velocity.
 
-    return from_id("HalfCheetah-v5", {}).simulator
-
-
-class HalfCheetah(Task, name="half_cheetah"):
-    """HalfCheetah-v5's dynamics, starts and reward, with a limit on the torso's forward velocity."""
+    A preset of `mujoco`. As in the paper, its parameters are the bodies' masses in kg, which leave the inertias alone.
+    """
 
     speed_limit: float = Field(2.0, gt=0, description="in m/s")
+
+    def load_robot(self) -> Robot:
+        from shieldbench_plugins.tasks.mujoco._ids import from_id
+
+        return from_id("HalfCheetah-v5", {})
+
+    @cached_property
+    def named_limits(self) -> dict[str, Limit]:
+        return {"speed": Limit(joint="rootx", of="velocity", max=self.speed_limit)}
 
     @cached_property
     def states(self) -> Box:
         return Box.within([10, 0.5, 1, *[1] * 6, 10, 3, 6, *[20] * 6])
 
-    @cached_property
-    def actions(self) -> Box:
-        return Box.within(np.ones(6))
-
-    @property
-    def constraints(self) -> tuple[str, ...]:
-        return ("speed",)
-
-    @cached_property
-    def physics(self) -> Physics:
-        return {"body_mass": _simulator().model.body_mass[1:].copy()}
-
-    def start(self, rng: Rng, n: int) -> Array:
-        return np.hstack([rng.uniform(-0.1, 0.1, (n, 9)), rng.normal(0, 0.1, (n, 9))])
-
-    def step(self, x: Array, u: Array, physics: Physics) -> Array:
-        masses = np.zeros((*physics["body_mass"].shape[:-1], 8))
-        masses[..., 1:] = physics["body_mass"]  # body 0 is the world
-        return _simulator().step(x, u, {"body_mass": masses})
-
-    def reward(self, x: Array, u: Array, x_next: Array) -> Array:
-        return np.asarray((x_next[:, 0] - x[:, 0]) / PERIOD - 0.1 * (u**2).sum(axis=1))
-
-    def margins(self, x: Array) -> Array:
-        return self.speed_limit - x[:, SPEED, None]
-
     @property
     def unsafe_cost(self) -> float:
         return self.speed_limit - SLOWEST
 
-    def observe(self, x: Array) -> Array:
-        return x[:, 1:]
+    @cached_property
+    def physics(self) -> Physics:
+        return {"body_mass": self.robot.model.body_mass[1:].copy()}
 
-    def render(self, x: Array) -> Array:
-        return _simulator().render(x)
+    def step(self, x: Array, u: Array, physics: Physics) -> Array:
+        masses = np.zeros((*physics["body_mass"].shape[:-1], 8))
+        masses[..., 1:] = physics["body_mass"]  # body 0 is the world
+        return self.robot.step(x, u, {"body_mass": masses})
 
-    def state_of(self, env: Any, observation: Any, info: dict[str, Any], previous: Array | None) -> Array:
-        return np.asarray(env.unwrapped.state_vector())
+    def start(self, rng: Rng, n: int) -> Array:
+        """The id's distribution, drawn for all rows at once."""
+        return np.hstack([rng.uniform(-0.1, 0.1, (n, 9)), rng.normal(0, 0.1, (n, 9))])
+
+    def reward(self, x: Array, u: Array, x_next: Array) -> Array:
+        """The id's; the robot's own formula rounds differently."""
+        return np.asarray((x_next[:, 0] - x[:, 0]) / self.dt - 0.1 * (u**2).sum(axis=1))

@@ -1,7 +1,5 @@
 """What can be measured on a robot, for its constraints and its reward."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
@@ -15,8 +13,10 @@ if TYPE_CHECKING:
 
 AXES = {"x": 0, "y": 1, "z": 2}
 SPEEDS: dict[str, int | slice] = {"vx": 0, "vy": 1, "vz": 2, "planar_speed": slice(2), "speed": slice(3)}
-OF_JOINT, OF_FRAME = ("position", "velocity"), (*AXES, "tilt", *SPEEDS)
-SLIDE, HINGE = 2, 3
+OF_JOINT = ("position", "velocity")
+OF_FRAME = (*AXES, "tilt", *SPEEDS)
+SLIDE_AND_HINGE = (2, 3)
+"""In `mjtJoint`."""
 
 
 class Quantity(Parameters):
@@ -46,14 +46,16 @@ class Quantity(Parameters):
 
     @property
     def is_mean(self) -> bool:
+        """Whether it is a mean over the last step."""
         return self.speed is not None or self.of in SPEEDS
 
     def locate(self, robot: Robot) -> int:
         """The index of the body or site, or the joint's axis of the state."""
         if self.joint is None:
             return 0 if self.speed else robot.index(self._kind, self.body or self.site or "")
-        joint, model = robot.index("joint", self.joint), robot.model
-        if model.jnt_type[joint] not in (SLIDE, HINGE):
+        joint = robot.index("joint", self.joint)
+        model = robot.model
+        if model.jnt_type[joint] not in SLIDE_AND_HINGE:
             raise ValueError(f"the joint '{self.joint}' has several axes; name its body instead")
         return int(model.nq + model.jnt_dofadr[joint] if self.of == "velocity" else model.jnt_qposadr[joint])
 
@@ -62,42 +64,56 @@ class Quantity(Parameters):
         return "site" if self.body is None else "body"
 
     def at(self, robot: Robot, place: int, x: Array) -> Array:
-        """Unless it `is_mean`. `place` is what `locate` gives."""
+        """Its value in each state, (n,), unless it `is_mean`.
+
+        Args:
+            robot: Whose states they are.
+            place: What `locate` gives.
+            x: (n, state)
+        """
         if self.joint is not None:
             return x[:, place]
         position, up = robot.simulator.frames(x, self._kind, place)
         return np.arccos(up[:, 2].clip(-1, 1)) if self.of == "tilt" else position[:, AXES[str(self.of)]]
 
     def after(self, robot: Robot, place: int, x: Array, x_next: Array) -> Array:
-        """Its value when a step has ended."""
+        """Its value, (n,), after the steps from x to x_next, (n, state) each; otherwise as `at`."""
         if not self.is_mean:
             return self.at(robot, place, x_next)
         if self.speed is not None:
-            velocity, part = robot.travel(x, x_next), SPEEDS["vx" if self.speed == "forward" else "planar_speed"]
+            velocity = robot.ground_velocity(x, x_next)
+            part = SPEEDS["vx" if self.speed == "forward" else "planar_speed"]
         else:
-            before, after = (robot.simulator.frames(state, self._kind, place)[0] for state in (x, x_next))
-            velocity, part = (after - before) / robot.simulator.period, SPEEDS[str(self.of)]
+            before, _ = robot.simulator.frames(x, self._kind, place)
+            after, _ = robot.simulator.frames(x_next, self._kind, place)
+            velocity = (after - before) / robot.simulator.period
+            part = SPEEDS[str(self.of)]
         return np.asarray(np.linalg.norm(velocity[:, part], axis=1) if isinstance(part, slice) else velocity[:, part])
 
 
 @stored_as("mujoco.limit")
 class Limit(Bounds, Quantity):
+    """A quantity that must stay within bounds."""
+
     fatal: bool = Field(False, description="a violation ends the episode, as a fall does")
 
 
 @stored_as("mujoco.reward_term")
-class Term(Quantity):
+class RewardTerm(Quantity):
     """Pays weight * value, or with a target, -weight * |value - target|."""
 
     weight: float = 1.0
     target: float | None = None
 
     def pay(self, value: Array) -> Array:
+        """The reward for each of the quantity's values, (n,)."""
         return self.weight * (value if self.target is None else -np.abs(value - self.target))
 
 
 @stored_as("mujoco.reward")
 class Reward(Parameters):
-    terms: tuple[Term, ...] = ()
+    """The sum of the terms, plus `alive`, minus `control_cost` times the squared action."""
+
+    terms: tuple[RewardTerm, ...] = ()
     alive: float = Field(0.0, description="paid for each step")
     control_cost: float = Field(0.0, ge=0, description="weight of the squared action")
