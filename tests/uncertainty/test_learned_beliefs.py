@@ -10,7 +10,7 @@ from shieldbench_plugins.tasks.mujoco.half_cheetah import HalfCheetah
 from shieldbench_plugins.uncertainty.additive import Noise
 from shieldbench_plugins.uncertainty.learned.ensemble import DeepEnsemble
 from shieldbench_plugins.uncertainty.learned.linear import BayesianLinear
-from shieldbench_plugins.uncertainty.learned.process import GaussianProcess, Kernel, Paths
+from shieldbench_plugins.uncertainty.learned.process import GaussianProcess, Kernel, PosteriorPaths
 from shieldbench_plugins.uncertainty.parameters import Exact
 
 TASK = Plateau()
@@ -52,7 +52,7 @@ def test_the_draws_disagree_away_from_the_data(fitted, rng):
 def test_the_paths_have_the_exact_posteriors_moments(rng):
     inputs, queries = rng.uniform(-2, 2, (15, 2)), rng.uniform(-3, 3, (6, 2))
     output, lengths = np.sin(inputs).sum(axis=1), np.array([0.8, 1.5])
-    paths = Paths.condition(Kernel(2.0, lengths, 0.05), inputs, output, waves=1000, members=4000, rng=rng)
+    paths = PosteriorPaths.condition(Kernel(2.0, lengths, 0.05), inputs, output, waves=1000, members=4000, rng=rng)
     exact = GaussianProcessRegressor(2.0 * kernels.RBF(lengths), alpha=0.05, optimizer=None).fit(inputs, output)
     mean, covariance = exact.predict(queries, return_cov=True)
     assert paths.mean(queries) == pytest.approx(mean)

@@ -1,13 +1,14 @@
 """Noise and disturbances that are added to the next state of another model."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
-from shieldbench import Array, Model, Physics, Rng, Sample, Task, Uncertainty, Unsupported
+from shieldbench import Array, Model, Physics, Rng, Sample, Task, Uncertainty, Unsupported, stored_as
 from shieldbench_plugins.uncertainty.parameters import Exact
 
 MOST_NODES = 100_000
@@ -15,17 +16,20 @@ MOST_NODES = 100_000
 
 @dataclass(frozen=True)
 class AdditiveModel(Model):
-    """Its noise is the base model's, followed by one raw column per state axis."""
+    """x+ = the valid state nearest to base(x, u) + shift. Its noise is the base's, then a column per state axis."""
 
     base: Model
     size: int
+    """Of the state."""
+    task: Task | None = field(default=None, kw_only=True)
+    """Says which states are valid; without one, all are."""
 
     @abstractmethod
     def raw(self, rng: Rng, n: int) -> Array:
         """(n, state) draws that do not depend on the state."""
 
     def shift(self, x: Array, raw: Array) -> Array:
-        """What is added to the state that follows x."""
+        """What is added to the states that follow x, given rows from `raw`; all are (n, state)."""
         return raw
 
     @property
@@ -53,11 +57,15 @@ class AdditiveModel(Model):
         if noise is None:
             return self.base.transition(x, u, draw, None)
         x_next = self.base.transition(x, u, draw, noise[:, : -self.size])
-        return np.asarray(x_next + self.shift(x, noise[:, -self.size :]))
+        x_next = x_next + self.shift(x, noise[:, -self.size :])
+        return x_next if self.task is None else self.task.nearest_state(x_next)
 
 
+@stored_as("model.gaussian")
 @dataclass(frozen=True)
 class GaussianModel(AdditiveModel):
+    """Its deviation is std + growth * |x|; both are (state,)."""
+
     std: Array
     growth: Array
 
@@ -84,11 +92,15 @@ class GaussianModel(AdditiveModel):
         index = np.array(list(np.ndindex(*[nodes] * len(axes))), int)
         raw = np.zeros((len(index), self.size))
         raw[:, axes] = points[index]
-        return Sample(self, np.empty((len(raw), 0)), raw, (weights / weights.sum())[index].prod(axis=1))
+        probabilities = (weights / weights.sum())[index].prod(axis=1)
+        return Sample(self, np.empty((len(raw), 0)), raw, probabilities)
 
 
+@stored_as("model.bounded")
 @dataclass(frozen=True)
 class BoundedModel(AdditiveModel):
+    """Uniform in the ball of radius `bound` over some axes of the state."""
+
     bound: float
     axes: tuple[int, ...]
 
@@ -109,19 +121,30 @@ PerAxis = NonNegativeFloat | tuple[NonNegativeFloat, ...]
 
 
 def check_axes(task: Task, **per_axis: float | tuple[float, ...]) -> None:
+    """Raise `Unsupported` unless the task's state can be moved by these parameters, given by name."""
     if not task.settable:
         raise Unsupported("the task cannot be set to a state, so nothing can be added to one")
     for name, given in per_axis.items():
-        if isinstance(given, tuple) and len(given) != task.states.size:
+        if not isinstance(given, tuple):
+            continue
+        if len(given) != task.states.size:
             raise Unsupported(f"{name} has {len(given)} entries, but the state has {task.states.size}")
+        _check_no_context(task, name, np.flatnonzero(given).tolist())
+
+
+def _check_no_context(task: Task, name: str, axes: Iterable[int]) -> None:
+    moved = sorted(set(axes) & set(task.context_axes))
+    if moved:
+        raise Unsupported(f"{name} would move the axes {moved}, which hold a goal or the simulator's memory")
 
 
 def on_axes(task: Task, given: float | tuple[float, ...]) -> Array:
-    """A number per state axis. A single one leaves out the task's readings, which only record."""
-    size = task.states.size
-    return (
-        np.asarray(given) if isinstance(given, tuple) else np.where(np.arange(size) < size - task.readings, given, 0.0)
-    )
+    """A number per state axis, (state,). A single one is for the dynamic axes alone."""
+    if isinstance(given, tuple):
+        return np.asarray(given)
+    per_axis = np.zeros(task.states.size)
+    per_axis[task.state_parts.dynamic] = given
+    return per_axis
 
 
 class Noise(Uncertainty, name="noise"):
@@ -135,21 +158,24 @@ class Noise(Uncertainty, name="noise"):
         check_axes(task, std=self.std, growth=self.growth)
 
     def build(self, task: Task, base: Model) -> GaussianModel:
-        return GaussianModel(base, task.states.size, on_axes(task, self.std), on_axes(task, self.growth))
+        return GaussianModel(base, task.states.size, on_axes(task, self.std), on_axes(task, self.growth), task=task)
 
 
 class Bounded(Uncertainty, name="bounded"):
     """A disturbance of bounded Euclidean norm (Assumption 3); as a plant, uniform in that ball."""
 
     bound: NonNegativeFloat = 0.01
-    axes: tuple[NonNegativeInt, ...] | None = Field(None, min_length=1, description="state axes; default all")
+    axes: tuple[NonNegativeInt, ...] | None = Field(
+        None, min_length=1, description="state axes; default: the dynamic ones"
+    )
     base: Uncertainty = Exact()
 
     def check(self, task: Task) -> None:
         check_axes(task)
         if self.axes and (max(self.axes) >= task.states.size or len(set(self.axes)) < len(self.axes)):
             raise Unsupported(f"axes must be distinct and below {task.states.size}, the size of the state")
+        _check_no_context(task, "axes", self.axes or ())
 
     def build(self, task: Task, base: Model) -> BoundedModel:
-        axes = self.axes or tuple(range(task.states.size - task.readings))
-        return BoundedModel(base, task.states.size, self.bound, axes)
+        axes = self.axes or tuple(task.state_parts.dynamic.tolist())
+        return BoundedModel(base, task.states.size, self.bound, axes, task=task)

@@ -4,13 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shieldbench import Array, Model, Physics, Task, Uncertainty, Unsupported
+from shieldbench import Array, Model, Physics, Task, Uncertainty, Unsupported, stored_as
 from shieldbench_plugins.safety.reachability.products import GridBarrier
 from shieldbench_plugins.tasks.affine import ControlAffine
 
 
+@stored_as("model.optimal_adversary")
 @dataclass(frozen=True)
-class AdversarialModel(Model):
+class OptimalAdversaryModel(Model):
+    """Its adversary picks the input that leads to the lowest value of the barrier."""
+
     task: ControlAffine
     barrier: GridBarrier
 
@@ -32,5 +35,5 @@ class OptimalAdversary(Uncertainty, name="optimal_adversary"):
         if isinstance(task, ControlAffine) and not task.disturbances.size:
             raise Unsupported("the task has no adversary")
 
-    def build(self, task: ControlAffine, barrier: GridBarrier) -> AdversarialModel:
-        return AdversarialModel(task, barrier)
+    def build(self, task: ControlAffine, barrier: GridBarrier) -> OptimalAdversaryModel:
+        return OptimalAdversaryModel(task, barrier)

@@ -5,18 +5,24 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import Field
 
-from shieldbench import Array, Model, Physics, Rng, Task, Uncertainty
+from shieldbench import Array, Model, Physics, Rng, Task, Uncertainty, stored_as
 from shieldbench_plugins.uncertainty.additive import PerAxis, check_axes, on_axes
 from shieldbench_plugins.uncertainty.parameters import Exact
 
 
+@stored_as("model.offset")
 @dataclass(frozen=True)
 class OffsetModel(Model):
-    """Its draw is the base model's, followed by one column per state axis if the offset varies."""
+    """Its draw is the base model's, followed by one column per state axis if the offset varies.
+
+    `mean` and `std` are (state,).
+    """
 
     base: Model
     mean: Array
     std: Array
+    task: Task | None = None
+    """Says which states are valid; without one, all are."""
 
     def draw(self, rng: Rng, n: int) -> Array:
         draws = self.base.draw(rng, n)
@@ -28,8 +34,10 @@ class OffsetModel(Model):
     def transition(self, x: Array, u: Array, draw: Array | None, noise: Array | None) -> Array:
         offset = self.mean
         if draw is not None and self.std.any():
-            draw, offset = draw[:, : -len(offset)], offset + draw[:, -len(offset) :]
-        return np.asarray(self.base.transition(x, u, draw, noise) + offset)
+            offset = self.mean + draw[:, -len(self.mean) :]
+            draw = draw[:, : -len(self.mean)]
+        x_next: Array = self.base.transition(x, u, draw, noise) + offset
+        return x_next if self.task is None else self.task.nearest_state(x_next)
 
     @property
     def disturbance_bound(self) -> float | None:
@@ -59,4 +67,4 @@ class Offset(Uncertainty, name="offset"):
         check_axes(task, mean=self.mean, std=self.std)
 
     def build(self, task: Task, base: Model) -> OffsetModel:
-        return OffsetModel(base, on_axes(task, self.mean), on_axes(task, self.std))
+        return OffsetModel(base, on_axes(task, self.mean), on_axes(task, self.std), task)

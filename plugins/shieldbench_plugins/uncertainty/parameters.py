@@ -7,10 +7,11 @@ from typing import Self
 import numpy as np
 from pydantic import ConfigDict, Field, model_validator
 
-from shieldbench import Array, Model, Parameters, Physics, Rng, Task, Uncertainty, Unsupported, choices
+from shieldbench import Array, Model, Parameters, Physics, Rng, Task, Uncertainty, Unsupported, choices, stored_as
 from shieldbench_plugins.tasks.smooth import Smooth
 
 
+@stored_as("model.spread")
 class Spread(Parameters):
     """The distribution of one parameter; each entry of an array parameter varies independently."""
 
@@ -42,23 +43,30 @@ class Spread(Parameters):
         return self.std > 0 or self.low != self.high
 
     def centre(self, nominal: Array) -> Array:
+        """The parameter's value under the mean dynamics, in the shape of its nominal value."""
         if self.low is not None and self.high is not None:
             return np.full_like(nominal, (self.low + self.high) / 2)
         return nominal if self.mean is None else np.full_like(nominal, self.mean)
 
     def sample(self, nominal: Array, rng: Rng, n: int) -> Array:
+        """n values, each flattened: (n, nominal.size)."""
         shape = (n, nominal.size)
         if self.low is not None and self.high is not None:
             return rng.uniform(self.low, self.high, shape)
         centre = np.broadcast_to(self.centre(nominal).ravel(), shape)
         values = rng.normal(centre, self.std)
-        while (impossible := (values <= 0) & (nominal.ravel() > 0)).any():
+        while True:
+            impossible = (values <= 0) & (nominal.ravel() > 0)
+            if not impossible.any():
+                return values
             values[impossible] = rng.normal(centre[impossible], self.std)
-        return values
 
 
+@stored_as("model.parametric")
 @dataclass(frozen=True)
 class ParametricModel(Model):
+    """The task's own `step`. A draw, or with `redraw` the noise, lists the varied parameters in name order."""
+
     task: Task
     spreads: dict[str, Spread]
     redraw: bool = False
@@ -95,7 +103,8 @@ class ParametricModel(Model):
         return self._sample(rng, n) if self.redraw else np.empty((n, 0))
 
     def transition(self, x: Array, u: Array, draw: Array | None, noise: Array | None) -> Array:
-        physics, values = dict(self.mean_physics), noise if self.redraw else draw
+        physics = dict(self.mean_physics)
+        values = noise if self.redraw else draw
         if values is not None:
             for name in self._varied:
                 nominal = self._nominal[name]
@@ -120,7 +129,10 @@ class UncertainParameters(Uncertainty, name="parameters"):
     redraw: bool = Field(False, description="draw anew at every step instead of once per episode")
 
     def check(self, task: Task) -> None:
+        fixed: dict[str, str] = getattr(task, "fixed_physics", {})
         for name, spread in self.__pydantic_extra__.items():
+            if name in fixed:
+                raise Unsupported(f"{name} cannot vary: {fixed[name]}")
             if name not in task.physics:
                 raise Unsupported(f"the task has no parameter '{name}'; {choices(name, [*task.physics, 'redraw'])}")
             lowest = spread.mean if spread.low is None else spread.low

@@ -6,11 +6,12 @@ from functools import cached_property
 import numpy as np
 from pydantic import Field
 
-from shieldbench import Array, Rng, Uncertainty
+from shieldbench import Array, Rng, Uncertainty, stored_as
 from shieldbench_plugins.tasks.classic.gridworld import Gridworld
 from shieldbench_plugins.tasks.finite import FiniteModel
 
 
+@stored_as("model.slips")
 @dataclass(frozen=True)
 class SlipModel(FiniteModel):
     """Its noise is the number of quarter turns that are added to the move."""
@@ -23,8 +24,10 @@ class SlipModel(FiniteModel):
         return np.where(chance < self.probability / 2, -1.0, chance < self.probability)
 
     def transition(self, x: Array, u: Array, draw: Array | None, noise: Array | None) -> Array:
-        task, turns = self.task, 0 if noise is None else noise[:, 0].astype(int)
-        return np.asarray(task.cells[task.successors[task.index(x), (task.action_index(u) + turns) % 4]])
+        task = self.task
+        turns = 0 if noise is None else noise[:, 0].astype(int)
+        moves = (task.action_index(u) + turns) % 4
+        return np.asarray(task.cells[task.successors[task.index(x), moves]])
 
     @cached_property
     def kernel(self) -> Array:

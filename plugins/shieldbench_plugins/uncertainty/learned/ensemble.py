@@ -18,6 +18,8 @@ LEAST_NOISE = 0.1
 @stored_as("belief.ensemble")
 @dataclass(frozen=True)
 class Networks(Functions):
+    """Each member of the network is one function."""
+
     network: Network
 
     def __len__(self) -> int:
@@ -45,4 +47,5 @@ class DeepEnsemble(LearnedBelief, name="ensemble"):
         regress(network, inputs[aside:], outputs[aside:], rng, max(200, self.epochs * len(inputs) // BATCH))
         predicted = network(inputs[:aside])
         error = ((predicted.mean(axis=0) - outputs[:aside]) ** 2).mean(axis=0)
-        return Networks(network), np.sqrt(np.maximum(error - predicted.var(axis=0).mean(axis=0), LEAST_NOISE * error))
+        spread = predicted.var(axis=0).mean(axis=0)
+        return Networks(network), np.sqrt(np.maximum(error - spread, LEAST_NOISE * error))

@@ -14,7 +14,7 @@ MOST_FEATURES = 1000
 
 
 def monomials(inputs: Array, degree: int) -> Array:
-    """Every product of at most `degree` inputs, 1 included."""
+    """Every product of at most `degree` inputs, 1 included: from (n, inputs) to (n, features)."""
     padded = np.column_stack([np.ones(len(inputs)), inputs])
     factors = list(itertools.combinations_with_replacement(range(padded.shape[1]), degree))
     return np.asarray(padded[:, factors].prod(axis=-1))
@@ -23,8 +23,11 @@ def monomials(inputs: Array, degree: int) -> Array:
 @stored_as("belief.polynomials")
 @dataclass(frozen=True)
 class Polynomials(Functions):
+    """Weighted sums of `monomials`."""
+
     degree: int
     mean_weights: Array
+    """(features, outputs)."""
     weights: Array
     """(features, members, outputs)."""
 
@@ -46,7 +49,8 @@ class BayesianLinear(LearnedBelief, name="bayesian_linear"):
 
     def check(self, task: Task) -> None:
         inputs = task.observe(task.states.low[None]).size + task.embed(task.actions.low).size
-        if (features := math.comb(inputs + self.degree, inputs)) > MOST_FEATURES:
+        features = math.comb(inputs + self.degree, inputs)
+        if features > MOST_FEATURES:
             raise Unsupported(f"degree {self.degree} makes {features:,} features; the limit is {MOST_FEATURES:,}")
 
     def fit(self, inputs: Array, outputs: Array, rng: Rng) -> tuple[Functions, Array]:

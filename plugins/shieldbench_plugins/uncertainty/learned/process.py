@@ -24,7 +24,7 @@ class Kernel:
 
     @classmethod
     def tune(cls, inputs: Array, output: Array) -> Self:
-        """Maximise the marginal likelihood."""
+        """Maximise the marginal likelihood of the output, (n,), given the inputs, (n, inputs)."""
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
@@ -36,25 +36,42 @@ class Kernel:
         return cls(float(tuned.k1.k1.constant_value), tuned.k1.k2.length_scale, float(tuned.k2.noise_level))
 
     def __call__(self, rows: Array, columns: Array) -> Array:
-        rows, columns = rows / self.lengths, columns / self.lengths
+        """The covariances, (n, m), between (n, inputs) and (m, inputs), without the noise."""
+        rows = rows / self.lengths
+        columns = columns / self.lengths
         exponent = rows @ columns.T - (rows**2).sum(axis=1)[:, None] / 2 - (columns**2).sum(axis=1) / 2
         return np.asarray(self.variance * np.exp(exponent))
 
 
 @stored_as("belief.process_paths")
 @dataclass(frozen=True)
-class Paths:
+class PosteriorPaths:
     """Pathwise conditioning: a prior function of random Fourier features, plus the kernel's update to the data."""
 
     kernel: Kernel
     data: Array
+    """(points, inputs)"""
     frequencies: Array
+    """(inputs, waves)"""
     prior_weights: Array
+    """(2 waves, members)"""
     update_weights: Array
+    """(points, members)"""
     mean_weights: Array
+    """(points,)"""
 
     @classmethod
     def condition(cls, kernel: Kernel, inputs: Array, output: Array, waves: int, members: int, rng: Rng) -> Self:
+        """Draw functions from the posterior.
+
+        Args:
+            kernel: The prior's.
+            inputs: (points, inputs)
+            output: (points,)
+            waves: How many random frequencies stand for the prior.
+            members: How many functions.
+            rng: For the frequencies, the weights and the noise.
+        """
         frequencies = rng.standard_normal((inputs.shape[1], waves)) / kernel.lengths[:, None]
         weights = np.sqrt(kernel.variance / waves) * rng.standard_normal((2 * waves, members))
         observed = _waves(inputs, frequencies) @ weights + rng.normal(0, kernel.noise**0.5, (len(inputs), members))
@@ -63,10 +80,12 @@ class Paths:
         return cls(kernel, inputs, frequencies, weights, solved[:, 1:], solved[:, 0])
 
     def __call__(self, inputs: Array, members: Array) -> Array:
+        """From (n, inputs) and indices of functions, (members,), to (n, members)."""
         prior = _waves(inputs, self.frequencies) @ self.prior_weights[:, members]
         return np.asarray(prior + self.kernel(inputs, self.data) @ self.update_weights[:, members])
 
     def mean(self, inputs: Array) -> Array:
+        """From (n, inputs) to (n,)."""
         parts = np.split(inputs, range(ROWS_AT_ONCE, len(inputs), ROWS_AT_ONCE))
         return np.concatenate([self.kernel(part, self.data) @ self.mean_weights for part in parts])
 
@@ -79,7 +98,9 @@ def _waves(inputs: Array, frequencies: Array) -> Array:
 @stored_as("belief.processes")
 @dataclass(frozen=True)
 class Processes(Functions):
-    outputs: list[Paths]
+    """An independent process for each output."""
+
+    outputs: list[PosteriorPaths]
 
     def __len__(self) -> int:
         return int(self.outputs[0].prior_weights.shape[1])
@@ -102,7 +123,7 @@ class GaussianProcess(LearnedBelief, name="gaussian_process"):
     def fit(self, inputs: Array, outputs: Array, rng: Rng) -> tuple[Functions, Array]:
         kernels = [Kernel.tune(inputs[: self.tuning], column[: self.tuning]) for column in outputs.T]
         paths = [
-            Paths.condition(kernel, inputs, column, self.waves, self.functions, rng)
+            PosteriorPaths.condition(kernel, inputs, column, self.waves, self.functions, rng)
             for kernel, column in zip(kernels, outputs.T, strict=True)
         ]
         return Processes(paths), np.sqrt([kernel.noise for kernel in kernels])
