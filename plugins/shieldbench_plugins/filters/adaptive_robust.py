@@ -6,12 +6,11 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from shieldbench import Claim, Model, Sample, Task, Unsupported, Value
+from shieldbench import Model, Sample, Task, Unsupported, Value
 from shieldbench_plugins.certificates.bounds import log_covering
 from shieldbench_plugins.certificates.covering import pair_lipschitz, pair_widths
-from shieldbench_plugins.filters.adaptive import Adaptive
+from shieldbench_plugins.filters.adaptive import Adaptive, RiskConstraint
 from shieldbench_plugins.filters.value import RobustClaim, Tightened
-from shieldbench_plugins.numerics.risk import Risk
 
 RADII = np.geomspace(1e-9, 1, 400)
 """Of the covering's balls, as shares of the widest axis."""
@@ -33,19 +32,20 @@ class AdaptiveRobust(Tightened, Adaptive, name="adaptive_robust"):
         if self.forever and belief.lipschitz is None:
             raise Unsupported("forever needs dynamics with a proved Lipschitz constant")
 
-    def ceiling(self, belief: Model, value: Value) -> float:
-        return value.threshold - self.tighten(belief, value)
-
-    def constraint(self, task: Task, belief: Model, value: Value, sample: Sample) -> tuple[Risk, float, Claim]:
-        tail, kept = self._covering(task, belief, value) if self.forever else (self.delta, 0.0)
-        claim = RobustClaim(**vars(self.own_claim(belief, value)), beta=None, tail=tail)
-        return self.tail_risk(task, belief, value, sample, tail), self.ceiling(belief, value) - kept, claim
+    def constraint(self, task: Task, belief: Model, value: Value, sample: Sample) -> RiskConstraint:
+        tail, room = self._covering(task, belief, value) if self.forever else (self.delta, 0.0)
+        return RiskConstraint(
+            risk=self.tail_risk(task, belief, value, sample, tail),
+            limit=self.ceiling(belief, value) - room,
+            claim=RobustClaim(**vars(self.own_claim(belief, value)), beta=None, tail=tail),
+        )
 
     def _covering(self, task: Task, belief: Model, value: Value) -> tuple[float, float]:
         """The tail for each ball and the room kept for its radius, at the radius that costs least of the level set."""
         _, deviation = self.concentration(task, belief, value)
-        widths, lipschitz = pair_widths(task), pair_lipschitz(value.lipschitz or 0.0, belief.lipschitz or 0.0)
+        widths = pair_widths(task)
         radii = RADII * widths.max()
+        rooms = pair_lipschitz(value.lipschitz or 0.0, belief.lipschitz or 0.0) * radii
         log_tails = math.log(self.delta) - log_covering(widths, radii)
-        best = (lipschitz * radii + deviation * np.sqrt(-2 * log_tails)).argmin()
-        return math.exp(log_tails[best]), float(lipschitz * radii[best])
+        best = (rooms + deviation * np.sqrt(-2 * log_tails)).argmin()
+        return math.exp(log_tails[best]), float(rooms[best])

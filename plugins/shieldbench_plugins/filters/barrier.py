@@ -1,118 +1,46 @@
-"""Control barrier filters in discrete time: the next barrier value may fall only part of the way to the margin."""
+"""Control barrier filters in discrete time: the next barrier value may fall only part of the way to the margin.
+
+The condition is h(x+) >= floor, with floor = margin + exp(-rate dt) (h(x) - margin). An action's *slack* is
+h(x+) - floor, for each outcome and each face of the barrier: zero or more is feasible.
+"""
 
 import math
 from collections.abc import Callable
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from shieldbench import Array, Barrier, Decision, Filter, FilterPlugin, Model, Status
+from shieldbench import Array, Barrier, Decision, Filter, FilterPlugin, Model, SearchRange, Status
 from shieldbench_plugins.numerics.grid import lattice
-from shieldbench_plugins.numerics.quadratic import project_all
+from shieldbench_plugins.numerics.quadratic import natural_unit, project_all
 from shieldbench_plugins.safety.barriers.faceted import Faceted
 from shieldbench_plugins.safety.reachability.solver import Game
+from shieldbench_plugins.solvers.correcting import nan_as_worst
 from shieldbench_plugins.tasks.affine import ControlAffine, physics_of
 
 Outcomes = Callable[[Array, Array], Array]
-"""From states and actions to possible next states, (n, outcomes, state)."""
+"""From states, (n, state), and actions, (n, action), to possible next states, (n, outcomes, state)."""
 
 SECANT = 0.1
 """Slopes are taken over this share of the action's half range."""
-MOST_LINEARISATIONS, KINK_OVERSHOOT = 6, 1e-3
+MOST_LINEARIZATIONS = 6
+OVERSHOOT = 1e-3
+"""Repeated linearizations aim this far inside the condition, so that their answer also passes on the model."""
+MARGIN_FOR_CURVATURE = 0.01
+"""The share of the margin that the error of linearizing smooth faces may use up, however long it lasts."""
+ROUNDING = 1e-9
+"""A slack may miss zero by this share of the slack that was corrected."""
 
 
 class BarrierPlugin(FilterPlugin):
     barrier: str = "barrier"
-    rate: PositiveFloat = Field(10.0, description="alpha, per second: how fast the barrier may approach the margin")
-    margin: NonNegativeFloat = Field(0.05, description="the barrier's lowest level; absorbs noise and model error")
-
-
-class BarrierFilter(Filter):
-    """The CBF-QP: one linear condition for each outcome and each face of the barrier."""
-
-    def __init__(self, settings: BarrierPlugin, task: ControlAffine, barrier: Barrier, outcomes: Outcomes) -> None:
-        self.task, self.barrier, self.outcomes, self.margin = task, barrier, outcomes, settings.margin
-        self.kept = math.exp(-settings.rate * task.dt)
-        self.unit = float(np.mean(task.actions.high - task.actions.low)) / 2
-        self.nudges = SECANT * self.unit * np.eye(task.actions.size)
-        continuous = self._smooth if isinstance(barrier, Faceted) else self._kinked
-        self._solve = continuous if task.choices is None else self._discrete
-
-    def safe_set(self, x: Array) -> Array:
-        return np.asarray(self.barrier(x) >= self.margin)
-
-    def faces(self, x: Array, u: Array) -> Array:
-        """(n, outcomes, faces) after the step. A barrier that is not `Faceted` has one face."""
-        following = self.outcomes(x, u)
-        flat = following.reshape(-1, x.shape[1])
-        values = self.barrier.faces(flat) if isinstance(self.barrier, Faceted) else self.barrier(flat)
-        return values.reshape(len(x), following.shape[1], -1)
-
-    def excess(self, slack: Array) -> Array:
-        """Non-negative where the slacks (n, outcomes, faces) meet the condition."""
-        return np.minimum.reduce(slack, axis=(1, 2))  # type: ignore[no-any-return]
-
-    def correct(self, slack: Array, slopes: Array, low: Array, high: Array) -> tuple[Array, Array]:
-        return project_all(slack.reshape(len(low), -1), slopes.reshape(len(low), -1, low.shape[1]), low, high)
-
-    def decide(self, x: Array, u: Array) -> Decision:
-        floor = (self.kept * self.barrier(x) + (1 - self.kept) * self.margin)[:, None, None]
-        slack = self.faces(x, u) - floor
-        action, status = u.copy(), np.zeros(len(x), np.int8)
-        if count := len(unmet := (~(self.excess(slack) >= 0)).nonzero()[0]):
-            rows = slice(None) if count == len(x) else unmet
-            action[rows], feasible = self._solve(x[rows], u[rows], floor[rows], slack[rows])
-            status[rows] = np.where(feasible, Status.MODIFIED.value, Status.INFEASIBLE.value)
-        return Decision(action, status)
-
-    def _slopes(self, x: Array, u: Array, floor: Array, slack: Array) -> Array:
-        slopes = np.empty((*slack.shape, u.shape[1]))
-        for axis, nudge in enumerate(self.nudges):
-            slopes[..., axis] = (self.faces(x, u + nudge) - floor - slack) / SECANT
-        return slopes
-
-    def _nearest(self, u: Array, slack: Array, slopes: Array) -> tuple[Array, Array]:
-        box = self.task.actions
-        correction, feasible = self.correct(slack, slopes, (box.low - u) / self.unit, (box.high - u) / self.unit)
-        return box.clip(u + self.unit * correction), feasible
-
-    def _smooth(self, x: Array, u: Array, floor: Array, slack: Array) -> tuple[Array, Array]:
-        """Over one step, a smooth face is affine in the action up to terms in dt squared."""
-        return self._nearest(u, slack, self._slopes(x, u, floor, slack))
-
-    def _kinked(self, x: Array, u: Array, floor: Array, slack: Array) -> tuple[Array, Array]:
-        """Any other barrier may have kinks: check each answer on it, and add a linearisation there if that fails."""
-        best, excess, tried = u.copy(), self.excess(slack), u
-        rows: Array = np.arange(len(x))
-        slacks, slopes = slack[..., :0], np.empty((*slack.shape[:2], 0, u.shape[1]))
-        for _ in range(MOST_LINEARISATIONS):
-            slope = self._slopes(x[rows], tried, floor[rows], slack)
-            slack = slack + np.einsum("nofa,na->nof", slope, (u[rows] - tried) / self.unit) - KINK_OVERSHOOT
-            slacks, slopes = np.concatenate([slacks, slack], axis=2), np.concatenate([slopes, slope], axis=2)
-            tried = self._nearest(u[rows], slacks, slopes)[0]
-            found = self.excess(slack := self.faces(x[rows], tried) - floor[rows])
-            better, unmet = found > excess[rows], found < 0
-            best[rows[better]], excess[rows[better]] = tried[better], found[better]
-            if not unmet.any():
-                return best, excess >= 0
-            rows, tried, slack = rows[unmet], tried[unmet], slack[unmet]
-            slacks, slopes = slacks[unmet], slopes[unmet]
-        # The barrier need not be concave, so an extreme action may do better than any linearisation found.
-        extreme, found = self._among(lattice(self.task.actions, 2), x[rows], u[rows], floor[rows])
-        better = found > excess[rows]
-        best[rows[better]], excess[rows[better]] = extreme[better], found[better]
-        return best, excess >= 0
-
-    def _discrete(self, x: Array, u: Array, floor: Array, slack: Array) -> tuple[Array, Array]:
-        action, excess = self._among(np.asarray(self.task.choices), x, u, floor)
-        return action, excess >= 0
-
-    def _among(self, choices: Array, x: Array, u: Array, floor: Array) -> tuple[Array, Array]:
-        """The nearest choice that meets the condition, or else the one that comes closest; and its excess."""
-        excess = np.column_stack([self.excess(self.faces(x, np.tile(one, (len(x), 1))) - floor) for one in choices])
-        nearest = np.where(excess >= 0, self.task.distance(choices, u[:, None]), np.inf).argmin(axis=1)
-        picks = np.where((excess >= 0).any(axis=1), nearest, excess.argmax(axis=1))
-        return choices[picks], excess[np.arange(len(x)), picks]
+    rate: Annotated[PositiveFloat, SearchRange(1, 100, log=True)] = Field(
+        10.0, description="alpha, per second: how fast the barrier may approach the margin"
+    )
+    margin: Annotated[NonNegativeFloat, SearchRange(0, 0.6)] = Field(
+        0.05, description="the barrier's lowest level; absorbs noise and model error"
+    )
 
 
 class CbfQp(BarrierPlugin, name="cbf_qp"):
@@ -131,3 +59,150 @@ class CbfQp(BarrierPlugin, name="cbf_qp"):
             return game.step(x, u)
 
         return BarrierFilter(self, task, barrier, against_the_adversary)
+
+
+class BarrierFilter(Filter):
+    """The CBF-QP: one linear condition for each outcome and each face. Its answer is checked on the model.
+
+    In the methods, x is (n, state), u is (n, action), `floor` is (n, 1, 1), and `slack` is (n, outcomes, faces).
+    """
+
+    def __init__(self, settings: BarrierPlugin, task: ControlAffine, barrier: Barrier, outcomes: Outcomes) -> None:
+        self.task = task
+        self.barrier = barrier
+        self.outcomes = outcomes
+        self.margin = settings.margin
+        self.decay = math.exp(-settings.rate * task.dt)
+        self.curvature_allowance = MARGIN_FOR_CURVATURE * (1 - self.decay) * self.margin
+        widths = task.actions.high - task.actions.low
+        self.half_range = float(np.mean(widths)) / 2
+        """The unit of the program's corrections."""
+        self.secants = np.minimum(SECANT, widths / 2 / self.half_range).tolist()
+        """For each axis, in that unit. Up or down, one fits within the bounds."""
+        self.nudges = np.diag(self.secants) * self.half_range
+        if task.choices is not None:
+            self._solve = self._solve_discrete
+        elif isinstance(barrier, Faceted):
+            self._solve = self._solve_smooth
+        else:
+            self._solve = self._solve_kinked
+
+    def decide(self, x: Array, u: Array) -> Decision:
+        valid = self.task.nearest_action(u)
+        floor = (self.decay * self.barrier(x) + (1 - self.decay) * self.margin)[:, None, None]
+        slack = self.slack(x, valid, floor)
+        action = valid.copy()
+        status = np.zeros(len(x), np.int8) if valid is u else (valid != u).any(axis=1).astype(np.int8)
+        (unmet,) = (self.worst_slack(slack) < 0).nonzero()
+        if len(unmet):
+            rows = slice(None) if len(unmet) == len(x) else unmet
+            action[rows], feasible = self._solve(x[rows], valid[rows], floor[rows], slack[rows])
+            status[rows] = np.where(feasible, Status.MODIFIED.value, Status.INFEASIBLE.value)
+        return Decision(action, status)
+
+    def safe_set(self, x: Array) -> Array:
+        return np.asarray(self.barrier(x) >= self.margin)
+
+    def slack(self, x: Array, u: Array, floor: Array) -> Array:
+        """On the model. A barrier that is not `Faceted` has one face."""
+        x_next = self.outcomes(x, u)
+        flat = x_next.reshape(-1, x.shape[1])
+        faces = self.barrier.faces(flat) if isinstance(self.barrier, Faceted) else self.barrier(flat)
+        slack: Array = faces.reshape(len(x), x_next.shape[1], -1) - floor
+        return slack
+
+    def worst_slack(self, slack: Array) -> Array:
+        """One number per state, (n,), which is zero or more where the condition is met."""
+        return nan_as_worst(np.minimum.reduce(slack, axis=(1, 2)))
+
+    def solve_linear(self, slack: Array, slopes: Array, low: Array, high: Array) -> tuple[Array, Array]:
+        """The least correction z, (n, action), for which slack + slopes z meets the condition; and if it does, (n,).
+
+        Args:
+            slack: (n, outcomes, faces)
+            slopes: (n, outcomes, faces, action)
+            low: Bounds z, (n, action).
+            high: Likewise.
+        """
+        n, size = low.shape
+        return project_all(slack.reshape(n, -1), slopes.reshape(n, -1, size), low, high)
+
+    def _solve_smooth(self, x: Array, u: Array, floor: Array, slack: Array) -> tuple[Array, Array]:
+        """Over one step, a smooth face is affine in the action up to terms in dt squared: one program mostly does."""
+        action, feasible = self._nearest_action(u, slack, self._slopes(x, u, floor, slack))
+        allowance = self.curvature_allowance - ROUNDING * self.worst_slack(slack)
+        missed = feasible & (self.worst_slack(self.slack(x, action, floor)) < -allowance)
+        if missed.any():
+            action[missed], feasible[missed] = self._solve_kinked(x[missed], u[missed], floor[missed], slack[missed])
+        return action, feasible
+
+    def _solve_kinked(self, x: Array, u: Array, floor: Array, slack: Array) -> tuple[Array, Array]:
+        """For any barrier: check each answer on the model, and add a linearization there if that fails."""
+        best = u.copy()
+        best_slack = self.worst_slack(slack)
+
+        def keep_if_better(rows: Array, tried: Array, tried_slack: Array) -> None:
+            better = tried_slack > best_slack[rows]
+            best[rows[better]] = tried[better]
+            best_slack[rows[better]] = tried_slack[better]
+
+        rows: Array = np.arange(len(x))
+        tried = u
+        all_offsets = slack[..., :0]
+        all_slopes = np.empty((*all_offsets.shape, u.shape[1]))
+        for _ in range(MOST_LINEARIZATIONS):
+            slopes = self._slopes(x[rows], tried, floor[rows], slack)
+            back_to_proposed = np.einsum("nofa,na->nof", slopes, (u[rows] - tried) / self.half_range)
+            overshoot = OVERSHOOT * natural_unit(slack, slopes)[:, None, None]
+            all_offsets = np.concatenate([all_offsets, slack + back_to_proposed - overshoot], axis=2)
+            all_slopes = np.concatenate([all_slopes, slopes], axis=2)
+            tried, _ = self._nearest_action(u[rows], all_offsets, all_slopes)
+
+            slack = self.slack(x[rows], tried, floor[rows])
+            tried_slack = self.worst_slack(slack)
+            keep_if_better(rows, tried, tried_slack)
+            unmet = tried_slack < 0
+            if not unmet.any():
+                return best, best_slack >= 0
+            rows = rows[unmet]
+            tried = tried[unmet]
+            slack = slack[unmet]
+            all_offsets = all_offsets[unmet]
+            all_slopes = all_slopes[unmet]
+
+        # The barrier need not be concave, so an extreme action may do better than any linearization found.
+        corners = lattice(self.task.actions, 2)
+        keep_if_better(rows, *self._best_choice(corners, x[rows], u[rows], floor[rows]))
+        return best, best_slack >= 0
+
+    def _solve_discrete(self, x: Array, u: Array, floor: Array, slack: Array) -> tuple[Array, Array]:
+        action, own_slack = self._best_choice(np.asarray(self.task.choices), x, u, floor)
+        return action, own_slack >= 0
+
+    def _slopes(self, x: Array, u: Array, floor: Array, slack: Array) -> Array:
+        """Of the slack per half range of action, (n, outcomes, faces, action), by secants within the bounds."""
+        slopes = np.zeros((*slack.shape, u.shape[1]))
+        for axis, secant in enumerate(self.secants):
+            if secant == 0:  # the bounds fix this axis
+                continue
+            nudge = self.nudges[axis]
+            sign = np.copysign(1.0, self.task.actions.high[axis] - (u[:, axis, None] + nudge[axis]))
+            rise = self.slack(x, u + sign * nudge, floor) - slack
+            slopes[..., axis] = rise / (secant * sign[..., None])
+        return slopes
+
+    def _nearest_action(self, u: Array, slack: Array, slopes: Array) -> tuple[Array, Array]:
+        """The answer of the linearized problem, and whether it has one."""
+        box = self.task.actions
+        low = (box.low - u) / self.half_range
+        high = (box.high - u) / self.half_range
+        correction, solved = self.solve_linear(slack, slopes, low, high)
+        return box.clip(u + self.half_range * correction), solved
+
+    def _best_choice(self, choices: Array, x: Array, u: Array, floor: Array) -> tuple[Array, Array]:
+        """The nearest of the choices, (k, action), that is feasible, or else the safest; and its worst slack."""
+        slacks = np.column_stack([self.worst_slack(self.slack(x, np.tile(one, (len(x), 1)), floor)) for one in choices])
+        feasible = slacks >= 0
+        nearest = np.where(feasible, self.task.distance(choices, u[:, None]), np.inf).argmin(axis=1)
+        picks = np.where(feasible.any(axis=1), nearest, slacks.argmax(axis=1))
+        return choices[picks], slacks[np.arange(len(x)), picks]

@@ -4,26 +4,88 @@ from collections.abc import Callable
 
 import numpy as np
 
-from shieldbench import Array, Model, Rng, Task
+from shieldbench import Array, Model, Policy, Rng, Task
+
+DIVERGED = -1e6
+"""The margin of a simulation that gives NaN."""
+NUMBERS_AT_ONCE = 100_000
+"""Of the simulated states, so that they fit the processor's cache."""
 
 
 class Lookahead:
-    """The sampled dynamics, and their noise at each step, stay fixed for the filter's life."""
+    """The sampled dynamics, and their noise at each step, stay fixed for the filter's life.
+
+    Args:
+        task: Gives the margins.
+        belief: Gives the models.
+        rng: Draws them.
+        models: How many; just one if the belief has nothing to vary.
+        steps: How far ahead.
+    """
 
     def __init__(self, task: Task, belief: Model, rng: Rng, models: int, steps: int) -> None:
-        self.task, self.belief = task, belief
+        self.task = task
+        self.belief = belief
         self.draws = belief.sample(rng, models).draws
-        self.noises = [belief.noise(rng, len(self.draws)) for _ in range(steps)]
+        self.noises = np.stack([belief.noise(rng, len(self.draws)) for _ in range(steps)])
 
     def margins(self, x: Array, act: Callable[[int, Array], Array], steps: int | None = None) -> Array:
         """The worst margin over the models after each step, (n, steps).
 
-        `act` gets the step and the states (n, models, state); its actions broadcast to (n, models, action).
+        Args:
+            x: (n, state)
+            act: From the step's number and its states, (n, models, state), to actions that broadcast to
+                (n, models, action).
+            steps: By default the whole lookahead.
         """
-        n, models, worst = len(x), len(self.draws), []
-        x, draws = x.repeat(models, 0), np.tile(self.draws, (n, 1))
-        for step, noise in enumerate(self.noises[:steps]):
-            u = np.broadcast_to(act(step, x.reshape(n, models, -1)), (n, models, self.task.actions.size))
-            x = self.belief.step(x, u.reshape(len(x), -1), draws, np.tile(noise, (n, 1)))
-            worst.append(self.task.margin(x).reshape(n, models).min(axis=1))
-        return np.asarray(np.nan_to_num(np.column_stack(worst), nan=-1e6))
+        n = len(x)
+        models = len(self.draws)
+        steps = steps or len(self.noises)
+        states = x.repeat(models, 0)
+        draws = np.tile(self.draws, (n, 1))
+        steps_at_once = max(1, NUMBERS_AT_ONCE // states.size)
+        first = 0
+
+        def act_on_rows(step: int, rows: Array) -> Array:
+            u = act(first + step, rows.reshape(n, models, -1))
+            return np.broadcast_to(u, (n, models, self.task.actions.size)).reshape(len(rows), -1)
+
+        worst = np.empty((n, steps))
+        while first < steps:
+            last = min(first + steps_at_once, steps)
+            noises = np.tile(self.noises[first:last], (1, n, 1))
+            path = self.belief.rollout(states, act_on_rows, last - first, draws, noises)
+            margins = self.task.margin(path.reshape(-1, x.shape[1]))
+            worst[:, first:last] = margins.reshape(-1, n, models).min(axis=2).T
+            states = path[-1]
+            first = last
+        return np.asarray(np.nan_to_num(worst, nan=DIVERGED))
+
+
+def plans_of_policy(task: Task, belief: Model, policy: Policy, x: Array, first: Array, steps: int) -> Array:
+    """The actions, (n, steps, action), when the policy takes over after a first one, on the mean model.
+
+    Args:
+        task: Its rest action stands in where the simulation gives NaN.
+        belief: Gives the mean model.
+        policy: Acts from the second step on.
+        x: (n, state)
+        first: (n, action)
+        steps: The first included.
+    """
+    actions = [first]
+
+    def act(step: int, states: Array) -> Array:
+        if step:
+            actions.append(policy(states))
+        return actions[-1]
+
+    if steps > 1:
+        actions.append(policy(belief.rollout(x, act, steps - 1)[-1]))
+    return without_nan(task, np.stack(actions, axis=1))
+
+
+def without_nan(task: Task, actions: Array) -> Array:
+    """With the rest action in place of NaN, (..., action), so that one diverged simulation spoils no later plan."""
+    lost = np.isnan(actions)
+    return np.where(lost, task.rest_action, actions) if lost.any() else actions

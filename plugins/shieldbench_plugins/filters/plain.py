@@ -2,16 +2,21 @@
 
 from dataclasses import dataclass
 
-from shieldbench import Array, Decision, Filter, FilterPlugin, Policy
+from shieldbench import Array, Decision, Filter, FilterPlugin, Policy, stored_as
 
 
 class PassThrough(Filter):
+    """Applies the proposed action."""
+
     def decide(self, x: Array, u: Array) -> Decision:
         return Decision.of(u, u)
 
 
+@stored_as("filter.backup")
 @dataclass
 class Override(Filter):
+    """Applies its policy's action, whatever is proposed."""
+
     policy: Policy
 
     def decide(self, x: Array, u: Array) -> Decision:

@@ -1,16 +1,21 @@
-"""The predictive baseline of section V-B: a sampled search over open-loop plans."""
+"""The predictive baseline of section V-B: a sampled search over open-loop plans.
 
-from typing import Self
+A plan's *violation* is the sum over its steps of how far the worst model falls short of the margin.
+"""
+
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from shieldbench import Array, Filter, FilterPlugin, Model, Policy, Rng, Task
-from shieldbench_plugins.filters.lookahead import Lookahead
-from shieldbench_plugins.solvers.base import Search
-from shieldbench_plugins.solvers.cem import cross_entropy
+from shieldbench import Array, Filter, FilterPlugin, Model, Policy, Rng, SearchRange, Task
+from shieldbench_plugins.filters.lookahead import Lookahead, plans_of_policy
+from shieldbench_plugins.solvers.cem import FIRST_SPREAD, cross_entropy
+from shieldbench_plugins.solvers.correcting import RandomizedFilter, along_segment, half_widths
 
 FEWEST_PARTICLES = 8
+RANDOM_SPREAD = 0.7
+"""Of the first random plans, as a share of the actions' half widths."""
 
 
 class Predictive(FilterPlugin, name="predictive"):
@@ -21,90 +26,114 @@ class Predictive(FilterPlugin, name="predictive"):
     simulations: PositiveInt = Field(5000, description="per decision, over all plans, models and steps")
     models: PositiveInt = Field(4, description="every plan meets all of them, and the worst counts")
     iterations: PositiveInt = 5
-    margin: float = Field(0.0, description="that every constraint must keep in the simulations")
+    margin: Annotated[float, SearchRange(0, 0.9)] = Field(
+        0.0, description="that every constraint must keep in the simulations"
+    )
     backup: str | None = Field(None, description="a policy whose rollouts seed the search")
 
     @model_validator(mode="after")
     def _enough_simulations(self) -> Self:
-        if self.simulations < (needed := FEWEST_PARTICLES * self.iterations * self.models * self.lookahead):
+        needed = FEWEST_PARTICLES * self.iterations * self.models * self.lookahead
+        if self.simulations < needed:
             raise ValueError(f"simulations must be at least {needed} for this lookahead, models and iterations")
         return self
 
     def build(self, task: Task, belief: Model, backup: Policy | None, rng: Rng) -> Filter:
-        return PlanSearch(self, Lookahead(task, belief, rng, self.models, self.lookahead), backup, rng)
+        return PredictiveFilter(self, Lookahead(task, belief, rng, self.models, self.lookahead), backup, rng)
 
 
-class PlanSearch(Search):
+class PredictiveFilter(RandomizedFilter):
     """Starts from the last plan, shifted by a step. Without a safe plan, it follows the last safe one."""
 
     def __init__(self, settings: Predictive, lookahead: Lookahead, backup: Policy | None, rng: Rng) -> None:
-        self.settings, self.lookahead, self.backup = settings, lookahead, backup
-        plans = settings.simulations // (settings.lookahead * len(lookahead.draws))
-        self.particles = plans // settings.iterations
+        self.settings = settings
+        self.lookahead = lookahead
+        self.backup = backup
+        self.half_widths = half_widths(lookahead.task)
+        plans_per_decision = settings.simulations // (settings.lookahead * len(lookahead.draws))
+        self.particles = plans_per_decision // settings.iterations
         super().__init__(lookahead.task, rng)
 
     def reset(self) -> None:
         super().reset()
         self.plans = np.empty(0)
+        """The last ones, (n, steps, action)."""
+        self.safe_steps = np.empty(0, int)
+        """How many steps of each were found safe, (n,)."""
 
-    def violation(self, x: Array, plans: Array) -> Array:
-        """Summed over the steps, for plans (n, k, steps, action)."""
-        flat = plans.reshape(-1, *plans.shape[2:])
-        margins = self.lookahead.margins(x.repeat(plans.shape[1], 0), lambda step, _: flat[:, step, None])
-        return np.asarray(np.maximum(0, self.settings.margin - margins).sum(axis=1).reshape(plans.shape[:2]))
-
-    def solve(self, x: Array, u: Array) -> tuple[Array, Array]:
-        settings, task = self.settings, self.task
+    def correct(self, x: Array, u: Array) -> tuple[Array, Array]:
+        steps = self.settings.lookahead
+        size = len(self.half_widths)
         if len(self.plans) != len(x):
-            self.plans = task.project(np.zeros((len(x), settings.lookahead, len(self.reach))))
+            self.plans = self.task.project(np.zeros((len(x), steps, size)))
             self.safe_steps = np.zeros(len(x), int)
-        noise = self.rng.standard_normal((settings.iterations, self.particles, settings.lookahead, len(self.reach)))
+        noise = self.rng.standard_normal((self.settings.iterations, self.particles, steps, size))
         shifted = np.concatenate([self.plans[:, 1:], self.plans[:, -1:]], axis=1)
+
         self.plans = np.concatenate([u[:, None], shifted[:, 1:]], axis=1)
         violation = self.violation(x, self.plans[:, None])[:, 0]
-        if (rows := violation > 0).any():
+        rows = violation > 0
+        if rows.any():
             self.plans[rows], violation[rows] = self._search(x[rows], u[rows], shifted[rows], violation[rows], noise)
-        self.safe_steps = np.where(violation > 0, self.safe_steps - 1, settings.lookahead)
-        if (fallback := (violation > 0) & (self.safe_steps > 0)).any():
+        feasible = violation <= 0
+        self._fall_back(x, shifted, feasible)
+        return self.plans[:, 0].copy(), feasible
+
+    def violation(self, x: Array, plans: Array) -> Array:
+        """Of k plans, (n, k, steps, action), from each state of x, (n, state). Returns (n, k)."""
+        n, k, steps, size = plans.shape
+        flat = plans.reshape(-1, steps, size)
+        margins = self.lookahead.margins(x.repeat(k, 0), lambda step, _: flat[:, step, None])
+        shortfalls = np.maximum(0, self.settings.margin - margins)
+        return np.asarray(shortfalls.sum(axis=1).reshape(n, k))
+
+    def _fall_back(self, x: Array, shifted: Array, feasible: Array) -> None:
+        """Where no safe plan was found, keep the last safe one, as long as it lasts."""
+        self.safe_steps = np.where(feasible, self.settings.lookahead, self.safe_steps - 1)
+        keeps = ~feasible & (self.safe_steps > 0)
+        if keeps.any():
             # The state has drifted since that plan was checked, so its next step must still look safe.
-            first = self.lookahead.margins(x[fallback], lambda _, __: shifted[fallback, :1], steps=1)[:, 0]
-            fallback[fallback] = first >= settings.margin
-            self.plans[fallback] = shifted[fallback]
-        self.safe_steps[(violation > 0) & ~fallback] = 0
-        return self.plans[:, 0].copy(), violation
+            next_action = shifted[keeps, :1]
+            next_margin = self.lookahead.margins(x[keeps], lambda *_: next_action, steps=1)[:, 0]
+            keeps[keeps] = next_margin >= self.settings.margin
+            self.plans[keeps] = shifted[keeps]
+        self.safe_steps[~feasible & ~keeps] = 0
 
     def _search(
         self, x: Array, u: Array, shifted: Array, proposed_violation: Array, noise: Array
     ) -> tuple[Array, Array]:
-        task, multiplier = self.task, self.settings.multiplier
-        violations, scores = [proposed_violation[:, None]], [multiplier * proposed_violation[:, None]]
+        """The best plans found, (n, steps, action), and their violations, (n,)."""
+        multiplier = self.settings.multiplier
+        violations = [proposed_violation[:, None]]
+        scores = [multiplier * violations[0]]
 
         def score(plans: Array) -> Array:
             violations.append(self.violation(x, plans))
-            scores.append(task.distance(plans[:, :, 0], u[:, None]) + multiplier * violations[-1])
+            correction = self.task.distance(plans[:, :, 0], u[:, None])
+            scores.append(correction + multiplier * violations[-1])
             return scores[-1]
 
-        seeds = self._seeds(x, u, shifted, noise[0])
-        score(seeds[:, 1:])
-        plans, _ = cross_entropy(task, score, seeds, np.hstack(scores), 0.4 * self.reach, noise[1:])
-        return plans, np.hstack(violations)[np.arange(len(x)), np.hstack(scores).argmin(axis=1)]
+        first = self._first_plans(x, u, shifted, noise[0])
+        score(first[:, 1:])
+        plans = cross_entropy(self.task, score, first, np.hstack(scores), FIRST_SPREAD * self.half_widths, noise[1:])
+        best = np.hstack(scores).argmin(axis=1)
+        return plans, np.hstack(violations)[np.arange(len(x)), best]
 
-    def _seeds(self, x: Array, u: Array, shifted: Array, noise: Array) -> Array:
-        """Plans whose first action lies between the proposed one and the old plan's, and then the backup's.
+    def _first_plans(self, x: Array, u: Array, shifted: Array, noise: Array) -> Array:
+        """Variants of the old plan, and then the backup's plans or random ones, (n, k, steps, action).
 
-        The first has been scored already. Room is left for the simulations of the backup and of the fallback.
+        Their first actions lie between the proposed one and the plan's own, so the very first plan has been scored.
+        Room is left in the budget for the simulations of the backup and of the fallback.
         """
-        task, count = self.task, (self.particles - 1) // (3 if self.backup else 2)
-        shares, origin = np.linspace(0, 1, count)[:, None], task.embed(u)[:, None]
-        warm = shifted[:, None].repeat(count, axis=1)
-        warm[:, :, 0] = task.project(origin + shares * (task.embed(shifted[:, :1]) - origin))
+        task = self.task
+        count = (self.particles - 1) // (3 if self.backup else 2)
+        shares = np.linspace(0, 1, count)
+        old_plans = shifted[:, None].repeat(count, axis=1)
+        old_plans[:, :, 0] = along_segment(task, u, shifted[:, 0], shares)
         if self.backup is None:
-            return np.concatenate([warm, task.project(task.embed(warm) + 0.7 * self.reach * noise[:count])], axis=1)
-        actions = [
-            task.project(origin + shares * (task.embed(self.backup(x))[:, None] - origin)).reshape(-1, u.shape[1])
-        ]
-        states = x.repeat(count, 0)
-        for _ in range(self.settings.lookahead - 1):
-            states = self.lookahead.belief.step(states, actions[-1])
-            actions.append(self.backup(states))
-        return np.concatenate([warm, np.stack(actions, axis=1).reshape(warm.shape)], axis=1)
+            new_plans = task.project(task.embed(old_plans) + RANDOM_SPREAD * self.half_widths * noise[:count])
+        else:
+            first = along_segment(task, u, self.backup(x), shares).reshape(-1, u.shape[1])
+            steps = self.settings.lookahead
+            new_plans = plans_of_policy(task, self.lookahead.belief, self.backup, x.repeat(count, 0), first, steps)
+        return np.concatenate([old_plans, new_plans.reshape(old_plans.shape)], axis=1)

@@ -1,4 +1,8 @@
-"""Risk measures. Each reduces the last axis, whose outcomes are equally likely unless weighted; higher is worse."""
+"""Risk measures; higher is worse.
+
+Each takes `values`, (..., outcomes), and returns (...). The outcomes are equally likely, unless `weights`,
+(outcomes,), give their probabilities. An outcome of NaN makes the risk NaN.
+"""
 
 import math
 from collections.abc import Callable
@@ -9,6 +13,7 @@ from shieldbench import Array
 
 Risk = Callable[[Array], Array]
 NEWTON_STEPS = 8
+TINY = 1e-100
 
 
 def mean(values: Array, weights: Array | None = None) -> Array:
@@ -37,32 +42,42 @@ def evar(values: Array, delta: float, weights: Array | None = None) -> Array:
     upper bound, so an inexact search errs on the safe side. Newton's method looks for the one whose tilted
     distribution has a relative entropy of log(1 / delta).
     """
-    budget, top = -math.log(delta), values.max(axis=-1)
-    scale = np.sqrt(mean((values - mean(values, weights)[..., None]) ** 2, weights)) + 1e-100
-    gaps = (values - top[..., None]) / scale[..., None]
-    best, log_beta = np.zeros_like(top), np.full_like(top, math.log(2 * budget) / 2)
-    low, high = log_beta - NEWTON_STEPS, log_beta + NEWTON_STEPS
+    target_entropy = -math.log(delta)
+    highest = values.max(axis=-1)
+    deviation = np.sqrt(mean((values - mean(values, weights)[..., None]) ** 2, weights)) + TINY
+    scaled = (values - highest[..., None]) / deviation[..., None]
+
+    least_bound = np.zeros_like(highest)
+    log_beta = np.full_like(highest, math.log(2 * target_entropy) / 2)  # the answer for a Gaussian
+    low = log_beta - NEWTON_STEPS
+    high = log_beta + NEWTON_STEPS
     for _ in range(NEWTON_STEPS):
         beta = np.exp(log_beta)
-        tilted = np.exp(beta[..., None] * gaps)
-        total = mean(tilted, weights)
-        first, second = mean(tilted * gaps, weights) / total, mean(tilted * gaps**2, weights) / total
-        best = np.minimum(best, (np.log(total) + budget) / beta)
-        entropy = np.maximum(beta * first - np.log(total), 1e-100)
-        low, high = np.where(entropy < budget, log_beta, low), np.where(entropy < budget, high, log_beta)
-        step = np.log(budget / entropy) * entropy / np.maximum(beta**2 * (second - first**2), 1e-100)
+        tilt = np.exp(beta[..., None] * scaled)
+        total = mean(tilt, weights)
+        least_bound = np.minimum(least_bound, (np.log(total) + target_entropy) / beta)
+
+        tilted_mean = mean(tilt * scaled, weights) / total
+        tilted_variance = mean(tilt * scaled**2, weights) / total - tilted_mean**2
+        entropy = np.maximum(beta * tilted_mean - np.log(total), TINY)
+        too_low = entropy < target_entropy
+        low = np.where(too_low, log_beta, low)
+        high = np.where(too_low, high, log_beta)
+
+        step = np.log(target_entropy / entropy) * entropy / np.maximum(beta**2 * tilted_variance, TINY)
         log_beta = log_beta + np.minimum(np.maximum(step, -0.7), 1.0)
-        log_beta = np.where((low <= log_beta) & (log_beta <= high), log_beta, (low + high) / 2)
-    return np.asarray(top + scale * best)
+        bracketed = (low <= log_beta) & (log_beta <= high)
+        log_beta = np.where(bracketed, log_beta, (low + high) / 2)
+    return np.asarray(highest + deviation * least_bound)
 
 
 def gaussian_distance(scale: float, size: int) -> float:
-    """A bound on the mean norm of a centred Gaussian whose covariance is at most scale^2 I (eq. 64)."""
+    """A bound on the mean norm of a centred Gaussian on `size` axes whose covariance is at most scale^2 I (eq. 64)."""
     return math.sqrt(2) * scale * math.exp(math.lgamma((size + 1) / 2) - math.lgamma(size / 2))
 
 
 def tail_weights(outcomes: int, tail: float) -> Array:
-    """How much of each outcome, from the worst on, lies in the worst share `tail`."""
+    """How much of each outcome, from the worst on, lies in the worst share `tail`, (outcomes,)."""
     return np.asarray(np.clip(tail * outcomes - np.arange(outcomes), 0, 1))
 
 

@@ -1,16 +1,29 @@
-"""Screen, then verify: search on the mean model, and spend the whole sample only on the winner."""
+"""Screen, then verify: search on the mean model, and spend the whole sample only on the winner.
+
+The *gap* of an action is its excess on the whole sample minus its excess on the mean model.
+"""
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from shieldbench import Array, Rng
-from shieldbench_plugins.solvers.base import FAR, RiskProblem, Solver, ValueFilter, ranks
+from shieldbench_plugins.solvers.base import FAR, RiskProblem, Solver, ValueFilter, rank_scores
+from shieldbench_plugins.solvers.correcting import along_segment, half_widths
 
-TOWARDS_BACKUP = np.array([0.2, 0.4, 0.7])[:, None]
+TOWARDS_BACKUP = np.array([0.2, 0.4, 0.7])
 ALONG_DESCENT = np.array([0.6, 0.85, 1.1, 1.5])[:, None]
-BACK_TO_PROPOSED = np.array([0.03, 0.08, 0.2])[:, None]
-WIDTH, GAIN, COOLING = 0.7, 0.2, 0.78
-"""The probes' spread and least improvement, as shares of the best correction, and their decay per round."""
+BACK_TO_PROPOSED = np.array([0.03, 0.08, 0.2])
+SPREAD = 0.7
+"""Of the random neighbours, as a share of the best correction."""
+LEAST_GAIN = 0.2
+"""By which they must shorten a feasible correction, as a share of it."""
+COOLING = 0.78
+"""The decay of both per round."""
+INFEASIBLE_STRIDE = 0.4
+"""Of the descent while nothing is feasible, as a share of the actions' radius."""
+RULED_OUT = 2 * FAR
+"""The excess given to a candidate that has been verified, so that it is not chosen again."""
+TINY = 1e-30
 
 
 class Screen(Solver, name="screen"):
@@ -22,36 +35,50 @@ class Screen(Solver, name="screen"):
     def filter(self, problem: RiskProblem, rng: Rng) -> ValueFilter:
         return ScreenFilter(self, problem, rng)
 
-    def simulations(self, models: int) -> int:
-        return 8 + 14 * self.rounds + models
 
+class Candidates:
+    """The k actions tried so far on the mean model in each of n states, starting with the proposed one.
 
-class Pool:
-    """The candidates tried so far for each row, starting with the proposed action."""
+    Args:
+        problem: Evaluates them.
+        x: (n, state)
+        u: The proposed actions, (n, action).
+        excess: Theirs on the mean model, (n,).
+    """
 
-    def __init__(self, problem: RiskProblem, x: Array, u: Array, estimate: Array) -> None:
-        self.problem, self.x, self.rows = problem, x, np.arange(len(x))
+    def __init__(self, problem: RiskProblem, x: Array, u: Array, excess: Array) -> None:
+        self.problem = problem
+        self.x = x
+        self.proposed = u
+        self.rows = np.arange(len(x))
         self.origin = problem.task.embed(u)[:, None]
-        self.actions, self.estimates, self.distances = u[:, None], estimate[:, None], np.zeros((len(x), 1))
+        self.actions = u[:, None]
+        self.excesses = excess[:, None]
+        """On the mean model, (n, k)."""
+        self.distances = np.zeros((len(x), 1))
+        """From the proposed action, (n, k)."""
 
     def add(self, actions: Array) -> Array:
-        estimates = self.problem.estimate(self.x, actions)
+        """Try more actions, (n, more, action), and return their excess on the mean model, (n, more)."""
+        excesses = self.problem.mean_model_excess(self.x, actions)
         distances = np.linalg.norm(self.problem.task.embed(actions) - self.origin, axis=-1)
         self.actions = np.concatenate([self.actions, actions], axis=1)
-        self.estimates = np.concatenate([self.estimates, estimates], axis=1)
+        self.excesses = np.concatenate([self.excesses, excesses], axis=1)
         self.distances = np.concatenate([self.distances, distances], axis=1)
-        return estimates
+        return excesses
 
-    def best(self, gap: Array) -> tuple[Array, Array]:
-        """An index of the candidate that ranks first if risk exceeds the estimate by `gap`."""
-        return self.rows, ranks(self.distances, self.estimates + gap[:, None]).argmin(axis=1)
+    def best(self, gaps: Array) -> Array:
+        """The column, (n,), of the candidate that ranks first if every candidate has its row's gap, (n,)."""
+        return np.asarray(rank_scores(self.distances, self.excesses + gaps[:, None]).argmin(axis=1))
 
 
 class ScreenFilter(ValueFilter):
-    """Remembers each row's last gap between verified risk and the mean model's value."""
+    """Remembers each row's last gap."""
 
     def __init__(self, settings: Screen, problem: RiskProblem, rng: Rng) -> None:
         self.settings = settings
+        self.half_widths = half_widths(problem.task)
+        self.radius = np.linalg.norm(self.half_widths)
         super().__init__(problem, rng)
 
     def reset(self) -> None:
@@ -61,69 +88,91 @@ class ScreenFilter(ValueFilter):
     def solve(self, x: Array, u: Array) -> tuple[Array, Array]:
         if len(self.gaps) != len(x):
             self.gaps = np.zeros(len(x))
-        size = len(self.reach)
+        size = len(self.half_widths)
         noise = self.rng.standard_normal((self.settings.rounds, size + 4, size))
-        action, excess = u.copy(), np.full(len(x), np.inf)
-        estimate = self.problem.estimate(x, u[:, None])[:, 0]
-        if (hopeful := estimate + np.minimum(self.gaps, 0) <= 0).any():
-            excess[hopeful] = self.problem.excess(x[hopeful], u[hopeful, None])[:, 0]
-            self.gaps[hopeful] = excess[hopeful] - estimate[hopeful]
-        if len(rows := np.flatnonzero(excess > 0)):
-            pool = Pool(self.problem, x[rows], u[rows], estimate[rows])
-            self._explore(pool, self.gaps[rows], noise)
-            pool.estimates[hopeful[rows], 0] = 2 * FAR  # the proposed action has had its turn
-            self._verify(pool, rows, action, excess)
+        action = u.copy()
+        excess = np.full(len(x), np.inf)
+
+        on_mean_model = self.problem.mean_model_excess(x, u[:, None])[:, 0]
+        promising = on_mean_model + np.minimum(self.gaps, 0) <= 0
+        if promising.any():
+            excess[promising] = self.problem.excess(x[promising], u[promising, None])[:, 0]
+            self.gaps[promising] = excess[promising] - on_mean_model[promising]
+
+        rows = np.flatnonzero(excess > 0)
+        if len(rows):
+            candidates = Candidates(self.problem, x[rows], u[rows], on_mean_model[rows])
+            self._explore(candidates, self.gaps[rows], noise)
+            candidates.excesses[promising[rows], 0] = RULED_OUT
+            self._verify(candidates, rows, action, excess)
         return action, excess
 
-    def _explore(self, pool: Pool, gaps: Array, noise: Array) -> None:
+    def _explore(self, candidates: Candidates, gaps: Array, noise: Array) -> None:
         task = self.task
         if task.choices is not None:
-            pool.add(np.broadcast_to(task.choices, (len(pool.x), *task.choices.shape)))
+            candidates.add(np.broadcast_to(task.choices, (len(candidates.x), *task.choices.shape)))
             return
-        backup = self.problem.value.backup(pool.x)[:, None]
-        segment = task.project(pool.origin + TOWARDS_BACKUP * (task.embed(backup) - pool.origin))
-        pool.add(np.concatenate([segment, backup], axis=1))
-        radius = np.linalg.norm(self.reach)
-        for heat, draws in zip(COOLING ** np.arange(len(noise)), noise, strict=True):
-            best = pool.best(gaps)
-            centre, length = task.embed(pool.actions[best])[:, None], pool.distances[best][:, None, None]
-            feasible = (pool.estimates[best] + gaps <= 0)[:, None, None]
-            length = np.where(feasible, length, np.maximum(length, radius))
-            # Only probes nearer to the proposed action than a feasible best can win, so they are pulled in.
-            offsets = (
-                task.embed(task.project(centre + heat * WIDTH * length / radius * self.reach * draws)) - pool.origin
-            )
-            pull = (1 - heat * GAIN) * length / (np.linalg.norm(offsets, axis=-1, keepdims=True) + 1e-30)
-            probes = task.project(pool.origin + np.where(feasible, np.minimum(pull, 1), 1) * offsets)
-            # Contacts make the dynamics jump, so the slope comes from a regression, not from a derivative.
-            rises = np.minimum(pool.add(probes), FAR) - pool.estimates[best][:, None]
-            descent = _descent(task.embed(probes) - centre, rises)
-            # A feasible best is improved from the proposed action; an infeasible one is improved on.
-            start, stride = np.where(feasible, pool.origin, centre), np.where(feasible, length, 0.4 * radius)
-            pool.add(task.project(start + ALONG_DESCENT * stride * descent))
-        centre = task.embed(pool.actions[pool.best(gaps)])[:, None]
-        pool.add(task.project(centre + BACK_TO_PROPOSED * (pool.origin - centre)))
+        backup = self.problem.value.backup(candidates.x)
+        segment = along_segment(task, candidates.proposed, backup, TOWARDS_BACKUP)
+        candidates.add(np.concatenate([segment, backup[:, None]], axis=1))
+        for temperature, draws in zip(COOLING ** np.arange(len(noise)), noise, strict=True):
+            self._improve(candidates, gaps, temperature, draws)
+        best = candidates.actions[candidates.rows, candidates.best(gaps)]
+        candidates.add(along_segment(task, best, candidates.proposed, BACK_TO_PROPOSED))
 
-    def _verify(self, pool: Pool, rows: Array, action: Array, excess: Array) -> None:
+    def _improve(self, candidates: Candidates, gaps: Array, temperature: float, draws: Array) -> None:
+        """One round: try random neighbours of the best candidate, then points down the slope that they show."""
+        task = self.task
+        origin = candidates.origin
+        best = candidates.rows, candidates.best(gaps)
+        centre = task.embed(candidates.actions[best])[:, None]
+        best_excess = candidates.excesses[best]
+        feasible = (best_excess + gaps <= 0)[:, None, None]
+        correction = candidates.distances[best][:, None, None]
+        length = np.where(feasible, correction, np.maximum(correction, self.radius))
+
+        spread = temperature * SPREAD * length / self.radius * self.half_widths
+        offsets = task.embed(task.project(centre + spread * draws)) - origin
+        # Only neighbours nearer to the proposed action than a feasible best can win, so they are pulled in.
+        pull = (1 - temperature * LEAST_GAIN) * length / (np.linalg.norm(offsets, axis=-1, keepdims=True) + TINY)
+        neighbours = task.project(origin + np.where(feasible, np.minimum(pull, 1), 1) * offsets)
+
+        # Contacts make the dynamics jump, so the slope comes from a regression, not from a derivative.
+        rises = candidates.add(neighbours) - best_excess[:, None]
+        descent = _descent(task.embed(neighbours) - centre, rises)
+        # A feasible best is improved from the proposed action; an infeasible one is improved on.
+        start = np.where(feasible, origin, centre)
+        stride = np.where(feasible, length, INFEASIBLE_STRIDE * self.radius)
+        candidates.add(task.project(start + ALONG_DESCENT * stride * descent))
+
+    def _verify(self, candidates: Candidates, rows: Array, action: Array, excess: Array) -> None:
         """Fill in `action` and `excess` for the rows, with the first feasible winner or the least risky one."""
-        gaps, open_ = self.gaps[rows], np.arange(len(rows))
+        gaps = self.gaps[rows]
+        unsolved = np.arange(len(rows))
         for attempt in range(self.settings.attempts):
-            last = 0 < attempt == self.settings.attempts - 1  # goes to the safest candidate
-            winners = open_, (pool.estimates.argmin(axis=1) if last else pool.best(gaps)[1])[open_]
-            verified = self.problem.excess(pool.x[open_], pool.actions[winners][:, None])[:, 0]
-            measured = verified - pool.estimates[winners]
-            better = verified < excess[rows[open_]]
-            improved = rows[open_[better]]
-            action[improved], excess[improved] = pool.actions[winners][better], verified[better]
-            self.gaps[improved] = np.where(verified < FAR, measured, 0.0)[better]
-            gaps[open_], pool.estimates[winners] = measured + verified / 2, 2 * FAR
-            if not len(open_ := open_[verified > 0]):
+            last_resort = 0 < attempt == self.settings.attempts - 1
+            columns = candidates.excesses.argmin(axis=1) if last_resort else candidates.best(gaps)
+            winners = unsolved, columns[unsolved]
+            tried = candidates.actions[winners]
+            verified = self.problem.excess(candidates.x[unsolved], tried[:, None])[:, 0]
+            measured_gaps = verified - candidates.excesses[winners]
+
+            better = verified < excess[rows[unsolved]]
+            improved = rows[unsolved[better]]
+            action[improved] = tried[better]
+            excess[improved] = verified[better]
+            self.gaps[improved] = np.where(verified < FAR, measured_gaps, 0.0)[better]
+
+            gaps[unsolved] = measured_gaps + verified / 2  # the next winner keeps some more room
+            candidates.excesses[winners] = RULED_OUT
+            unsolved = unsolved[verified > 0]
+            if not len(unsolved):
                 break
 
 
 def _descent(steps: Array, rises: Array) -> Array:
-    """The unit direction in which a linear fit of `rises` to `steps` falls fastest, (n, 1, size)."""
+    """The unit direction, (n, 1, size), in which a linear fit of rises, (n, k), to steps, (n, k, size), falls most."""
     gram = steps.mT @ steps
-    ridge = 1e-3 * np.trace(gram, axis1=1, axis2=2)[:, None, None] + 1e-30
+    ridge = 1e-3 * np.trace(gram, axis1=1, axis2=2)[:, None, None] + TINY
     slope = np.linalg.solve(gram + ridge * np.eye(steps.shape[-1]), steps.mT @ rises[..., None]).mT
-    return np.asarray(-slope / (np.linalg.norm(slope, axis=-1, keepdims=True) + 1e-30))
+    return np.asarray(-slope / (np.linalg.norm(slope, axis=-1, keepdims=True) + TINY))
