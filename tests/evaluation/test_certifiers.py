@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -144,12 +146,52 @@ def test_the_theorems_on_the_vehicle(rng):
         return certifier.build(task, belief, value, nominal, rng, Log())
 
     estimated, given = check(BackupConditions()), check(BackupConditions(theta1=100, theta2=0))
-    assert (estimated.basis, estimated.vacuous, given.basis, given.vacuous) == ("estimate", None, "proved", None)
+    assert (estimated.basis, estimated.vacuous, given.basis, given.vacuous) == ("estimate", None, "estimate", None)
     assert estimated.terms["theta1"] == pytest.approx(value(np.zeros((1, 2)))[0] / 2, rel=0.1)
     assert "breaks eq. 29" in check(BackupConditions(theta1=10, theta2=0)).vacuous
     assert check(RobustConditions(states=200), Bounded(bound=1e-6).build(task, exact)).vacuous is None
     assert "disturbance" in check(RobustConditions(states=200), Bounded(bound=0.01).build(task, exact)).vacuous
     assert "spread" in check(RobustConditions(states=200), Offset(std=1e-3).build(task, exact)).vacuous
+
+
+@pytest.mark.parametrize("certifier", [BackupConditions, RobustConditions])
+@pytest.mark.parametrize(("share", "broken"), [(0.977, True), (0.999, True), (1.001, False)])
+def test_given_thetas_are_searched_for_a_counterexample_and_never_proved(certifier, share, broken, rng):
+    """On the vehicle V / c is largest at the obstacle's centre, where c = 2."""
+    task = Vehicle()
+    belief = Bounded(bound=1e-9).build(task, Exact().build(task))
+    value = VehicleValue().build(task)
+    needed = value(np.zeros((1, 2)))[0] / 2
+    settings = certifier(theta1=share * needed, theta2=0, states=500)
+    certificate = settings.build(task, belief, value, VehicleNominal().build(task), rng, Log())
+    assert needed == pytest.approx(94.15, abs=0.01)
+    assert certificate.basis == "estimate"
+    assert ("breaks eq. 29" in (certificate.vacuous or "")) == broken
+
+
+@pytest.mark.parametrize("too_low", ["value_lipschitz", "loop_lipschitz"])
+def test_a_given_slope_that_samples_contradict_is_vacuous(too_low, rng):
+    task = Vehicle()
+    belief = Bounded(bound=1e-9).build(task, Exact().build(task))
+    given = {"theta1": 95, "theta2": 0, "spread": 0, "value_lipschitz": 1e4, "loop_lipschitz": 1e3, too_low: 0.5}
+    certifier = RobustConditions(states=200, **given)
+    certificate = certifier.build(task, belief, VehicleValue().build(task), VehicleNominal().build(task), rng, Log())
+    assert certificate.basis == "estimate"
+    assert too_low in certificate.vacuous
+
+
+def test_a_wrongly_declared_slope_proves_nothing(plateau, rng):
+    p = plateau
+    p.value = replace(p.value, lipschitz=0.5)
+    constants = Lipschitz().build(p.task, p.exact, p.value, p.nominal, rng, Log())
+    assert "value_bound" in constants.vacuous
+    certificates = [
+        constants,
+        one_step(p, p.noisy(), rng, states=20, models=20),
+        forever(p, Robust(integration="bound", beta=900, margin=0.2), p.bounded(), rng),
+        WitnessSearch(states=20, robust=True).build(p.task, p.bounded(), p.value, p.nominal, p.nominal, rng, Log()),
+    ]
+    assert {certificate.basis for certificate in certificates} == {"estimate"}
 
 
 def test_a_fitted_value_gets_its_networks_bound(plateau, rng):

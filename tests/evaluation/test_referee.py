@@ -10,6 +10,7 @@ from shieldbench_plugins.evaluation.referee.sampling import picture, spread
 from shieldbench_plugins.evaluation.referee.sets import Referee
 from shieldbench_plugins.filters.plain import PassThrough
 from shieldbench_plugins.studies.vehicle.task import Vehicle
+from shieldbench_plugins.tasks.classic.pendulum import Pendulum
 
 TASK = Vehicle()
 
@@ -41,6 +42,17 @@ def test_no_set_and_an_empty_set_leave_empty_columns():
     assert columns["coverage"] == 0 and np.isnan(columns["falsely_safe"])
 
 
+def test_a_set_that_writes_to_its_states_or_answers_nan_gains_nothing():
+    class Careless(PassThrough):
+        def safe_set(self, x):
+            inside = np.where(np.linalg.norm(x, axis=1) <= 3, 1.0, np.nan)
+            x *= 0
+            return inside
+
+    survey = Referee().build(TASK, Careless(), true_disc, Log())
+    assert survey.falsely_safe == pytest.approx(5 / 9, abs=0.015)
+
+
 def test_picture_asks_about_few_states_and_misses_almost_none():
     grid, disc = Referee().slice(TASK), Disc(1.9)
     drawn = picture(disc.safe_set, grid, 2)
@@ -62,9 +74,11 @@ def test_a_slice_that_does_not_fit_is_refused(given):
 def test_entropy_counts_the_actions_that_pass_in_live_states():
     class Capped(PassThrough):
         def decide(self, x, u):
-            return Decision.of(u, np.minimum(u, x))
+            return Decision.of(u, np.minimum(u, x[:, 1:]))
 
-    task = SimpleNamespace(choices=np.arange(5.0)[:, None])
-    trace = SimpleNamespace(states=np.array([[[2.0], [2.0], [4.0], [4.0]]]), live=np.array([[True, True, False]]))
+    task = Pendulum(torques=5)
+    trace = SimpleNamespace(
+        states=np.array([[[0.0, 0.0], [0.0, 0.0], [0.0, 5.0], [0.0, 5.0]]]), live=np.array([[True, True, False]])
+    )
     freedom = Entropy().build(task, Capped(), trace, Log())
     assert (freedom.entropy, freedom.allowed) == pytest.approx((np.log(3), 3 / 5))

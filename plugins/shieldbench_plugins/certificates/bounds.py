@@ -14,14 +14,23 @@ RiskCurve = Callable[[float], float]
 ETAS = 1 / (1 + np.exp(-np.linspace(-12, 7, 1000)))
 """Every eta in (0, 1) gives a valid bound, so a grid loses only a little tightness."""
 BETAS = (1e-6, 1e9)
+"""The range that is searched."""
 
 
 def probability(log_probability: float) -> float:
+    """At most 1."""
     return math.exp(min(log_probability, 0.0))
 
 
 def one_step_delta(beta: float, xi: float, threshold: float, tightening: float = 0.0) -> float:
-    """Eq. 13 of Proposition 1; with the tightening L_V L_f omega-bar, Remark 10. A result of 1 is vacuous."""
+    """Eq. 13 of Proposition 1: the chance of leaving the level set in one step. A result of 1 is vacuous.
+
+    Args:
+        beta: The risk aversion.
+        xi: Bounds the entropic risk of the next value (eq. 12).
+        threshold: xi-bar.
+        tightening: L_V L_f omega-bar, for Remark 10.
+    """
     if beta < 0:
         raise ValueError(f"a sufficient condition needs beta >= 0, not {beta}")
     gap = threshold - xi - tightening
@@ -29,7 +38,10 @@ def one_step_delta(beta: float, xi: float, threshold: float, tightening: float =
 
 
 def necessary_delta(beta: float, xi: float, threshold: float, tightening: float = 0.0) -> float:
-    """Eq. 22 of Proposition 2: no smaller delta can hold. With the tightening, Remark 12. A result of 0 is vacuous."""
+    """Eq. 22 of Proposition 2: no smaller delta can hold. With the tightening, Remark 12. A result of 0 is vacuous.
+
+    The arguments are those of `one_step_delta`, but xi bounds a risk-seeking next value from below.
+    """
     if beta > 0:
         raise ValueError(f"a necessary condition needs beta <= 0, not {beta}")
     return 1 - one_step_delta(-beta, -xi, -threshold, tightening)
@@ -66,13 +78,18 @@ def breakdown(risk: RiskCurve, threshold: float) -> float:
 
 
 def log_covering(widths: ArrayLike, radius: ArrayLike) -> Array:
-    """The logarithm of eq. 53, for a box with these widths: whole balls along each axis, and at least one."""
+    """The logarithm of eq. 53, (...): whole balls along each axis of a box, and at least one.
+
+    Args:
+        widths: Of the box, (axes,).
+        radius: Of the balls, (...).
+    """
     widths = np.array(widths, float, ndmin=1)
     per_axis = np.ceil(math.sqrt(len(widths)) * widths / (2 * np.asarray(radius, float)[..., None]))
     return np.asarray(np.log(np.maximum(per_axis, 1)).sum(axis=-1))
 
 
-class Union(NamedTuple):
+class UnionBound(NamedTuple):
     """The two factors of eq. 55, at the best eta."""
 
     eta: float
@@ -84,10 +101,18 @@ class Union(NamedTuple):
         return probability(self.log_covering + self.log_tail)
 
 
-def infinite_horizon_delta(beta: float, gap: float, lipschitz: float, widths: ArrayLike) -> Union:
-    """Eq. 55 of Proposition 3. `gap` is delta-xi of eq. 54, and `lipschitz` is L_V L_f."""
+def infinite_horizon_delta(beta: float, gap: float, lipschitz: float, widths: ArrayLike) -> UnionBound:
+    """Eq. 55 of Proposition 3: the chance of ever leaving the level set.
+
+    Args:
+        beta: The risk aversion.
+        gap: Delta-xi of eq. 54.
+        lipschitz: L_V L_f.
+        widths: Of the box that is covered, (axes,).
+    """
     if gap <= 0:
         raise ValueError(f"Proposition 3 needs a positive delta-xi, not {gap}")
-    coverings, tails = log_covering(widths, ETAS * gap / max(lipschitz, 1e-100)), -beta * (1 - ETAS) * gap
+    coverings = log_covering(widths, ETAS * gap / max(lipschitz, 1e-100))
+    tails = -beta * (1 - ETAS) * gap
     best = (coverings + tails).argmin()
-    return Union(float(ETAS[best]), float(coverings[best]), float(tails[best]))
+    return UnionBound(float(ETAS[best]), float(coverings[best]), float(tails[best]))

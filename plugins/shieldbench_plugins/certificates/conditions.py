@@ -23,11 +23,19 @@ class Growth:
 
     @classmethod
     def fit(cls, costs: Array, values: Array, discount: float, theta3: float = 1.0, theta4: float = 0.0) -> Self:
-        """The line over the samples that asks least of eq. 31; of equal ones, the flattest."""
+        """The line over the sampled costs and values, (n,) each, that asks least of eq. 31; of ties, the flattest."""
         slopes = np.geomspace(1, 1 / (1 - discount), 500, endpoint=False)
         offsets = np.array([max(0.0, (values - slope * costs).max()) for slope in slopes])
         best = (offsets / (1 - slopes * (1 - discount))).argmin()
         return cls(discount, float(slopes[best]), float(offsets[best]), theta3, theta4)
+
+    def upper_line(self, costs: Array) -> Array:
+        """The bound of eq. 29 on the values, (n,), of states with these costs, (n,)."""
+        return self.theta1 * costs + self.theta2
+
+    def lower_line(self, costs: Array) -> Array:
+        """Likewise that of eq. 30."""
+        return self.theta3 * costs + self.theta4
 
     @property
     def contraction(self) -> float:
@@ -46,9 +54,11 @@ class Growth:
         return unsafe_cost - (self.theta2 / self.contraction - self.theta4) / self.theta3
 
     def flaw(self, unsafe_cost: float) -> str | None:
+        """Why eq. 31 fails, if it does."""
         if self.contraction <= 0:
             return f"theta1 = {self.theta1:.4g} is not below 1 / (1 - gamma) = {1 / (1 - self.discount):.4g}"
-        if (gap := self.cost_gap(unsafe_cost)) <= 0:
+        gap = self.cost_gap(unsafe_cost)
+        if gap <= 0:
             return f"theta2 = {self.theta2:.4g} makes eq. 31 ask for an unsafe cost above {unsafe_cost - gap:.4g}"
         return None
 
@@ -66,13 +76,25 @@ class Robustness:
     disturbance: float
     """L_f omega-bar."""
     highest_value: float
+    """The largest value in the level set."""
 
     def holds(self, beta: float) -> bool:
         """Eq. 68, which for `least_beta` is eq. 65."""
-        left_over = self.room - self.value_lipschitz * self.disturbance
-        return left_over > 0 and self.log_spread_term(beta) < math.log(left_over)
+        return self.flaw(beta) is None
+
+    def flaw(self, beta: float) -> str | None:
+        """The term that breaks eq. 68, if one does."""
+        disturbance_term = self.value_lipschitz * self.disturbance
+        left_over = self.room - disturbance_term
+        if not left_over > 0:
+            return f"the disturbance's term, {disturbance_term:.4g}, exceeds kappa delta-c / 2 = {self.room:.4g}"
+        log_spread_term = self.log_spread_term(beta)
+        if not log_spread_term < math.log(left_over):
+            return f"the spread's term, exp({log_spread_term:.4g}), exceeds the {left_over:.4g} left"
+        return None
 
     def log_spread_term(self, beta: float) -> float:
+        """The logarithm of eq. 68's term 2 L_V v exp(beta highest_value)."""
         factor = 2 * self.value_lipschitz * self.spread
         return math.log(factor) + beta * self.highest_value if factor else -math.inf
 

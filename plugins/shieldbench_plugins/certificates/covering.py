@@ -6,6 +6,7 @@ from shieldbench import Array, Task
 
 
 def pair_widths(task: Task) -> Array:
+    """Of the box of pairs, (state + action,)."""
     return np.concatenate([task.states.high - task.states.low, task.actions.high - task.actions.low])
 
 

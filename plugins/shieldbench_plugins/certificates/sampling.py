@@ -1,4 +1,7 @@
-"""What a finite number of model samples proves about the chance of leaving a set."""
+"""What a finite number of model samples proves about the chance of leaving a set.
+
+Throughout, `alpha` is the chance that a statement is wrong, and it is shared among `attempts` tested actions.
+"""
 
 import math
 

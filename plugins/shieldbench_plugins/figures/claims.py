@@ -1,7 +1,5 @@
 """Claimed against measured probabilities."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np

@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import dataclass
+from typing import Self
 
 from shieldbench import Array, statistics, stored_as
 
@@ -20,8 +21,8 @@ class DecisionCounts:
     exits: int = 0
     """Those of the transitions that left the set."""
 
-    def __add__(self, other: "DecisionCounts") -> "DecisionCounts":
-        return DecisionCounts(**{name: count + getattr(other, name) for name, count in vars(self).items()})
+    def __add__(self, other: Self) -> Self:
+        return type(self)(**{name: count + getattr(other, name) for name, count in vars(self).items()})
 
     @property
     def decisions(self) -> int:

@@ -10,6 +10,8 @@ Basis = Literal["proved", "95% confidence", "estimate"]
 BELIEF = "the plant is drawn from the belief (Assumption 1)"
 LEVEL_SET = "the level set holds only safe states (Assumption 4)"
 DISTURBANCE = "the disturbance keeps to its bound (Assumption 3)"
+TRUE_STATE = "decisions see the true state and act without delay"
+DECLARED = "the Lipschitz constants that task, value and policy declare are true"
 
 
 @stored_as("certificate")
@@ -24,8 +26,10 @@ class Certificate:
     vacuous: str | None = None
     """The term that ruins the statement, if one does."""
     terms: dict[str, float] = field(default_factory=dict)
+    """The constants that the statement rests on, by name."""
 
     def noted(self, log: Log) -> Self:
+        """Write it to the job's log, from which it becomes a row of guarantees.csv."""
         log.note(
             statement=self.statement,
             delta=self.delta,

@@ -8,12 +8,13 @@ from pydantic import Field, model_validator
 
 from shieldbench import Log, Model, Policy, Rng, Status, Task
 from shieldbench_plugins.certificates.sampling import exits_allowed, sample_bound
-from shieldbench_plugins.evaluation.certifiers.certificate import BELIEF, Certificate
-from shieldbench_plugins.evaluation.certifiers.survey import Surveyor, next_values, sample_level_set
+from shieldbench_plugins.evaluation.certifiers.certificate import BELIEF, TRUE_STATE, Certificate
+from shieldbench_plugins.evaluation.certifiers.level_set import SamplingCertifier, next_values, sample_level_set
+from shieldbench_plugins.evaluation.stepping import decide_at
 from shieldbench_plugins.solvers.base import ValueFilter
 
 
-class FiniteSample(Surveyor, name="finite_sample"):
+class FiniteSample(SamplingCertifier, name="finite_sample"):
     """The risk of a filter's feasible decisions at sampled states, from fresh samples of the belief."""
 
     states: int = Field(100, ge=2, le=100_000, description="sampled from the level set, half of them on its edge")
@@ -29,13 +30,13 @@ class FiniteSample(Surveyor, name="finite_sample"):
     def build(self, task: Task, belief: Model, nominal: Policy, filter: ValueFilter, rng: Rng, log: Log) -> Certificate:
         value = filter.problem.value
         x = sample_level_set(task, belief, value, nominal, rng, self.states)
-        filter.reset()
-        decision = filter.decide(x, nominal(x))
-        feasible, sample = decision.status != Status.INFEASIBLE, belief.sample(rng, self.models)
+        step = decide_at(task, filter, x, nominal(x))
+        sample = belief.sample(rng, self.models)
         exits = []
-        for row in np.flatnonzero(feasible):
-            following = next_values(sample, value, x[row, None], decision.action[row, None], log)
-            exits.append(int((following > value.threshold).sum()))
+        for row in np.flatnonzero(step.status != Status.INFEASIBLE):
+            values = next_values(sample, value, x[row, None], step.action[row, None], log)
+            exits.append(int((values > value.threshold).sum()))
+
         most = max(exits, default=len(sample))
         delta = float(most) if belief.is_certain() else sample_bound(most, self.models, attempts=self.states)
         vacuous = None
@@ -44,7 +45,7 @@ class FiniteSample(Surveyor, name="finite_sample"):
         return Certificate(
             statement="Each feasible decision at the sampled states leaves with probability at most delta",
             basis="95% confidence",
-            assumptions=(BELIEF, "nothing is said of other states"),
+            assumptions=(BELIEF, TRUE_STATE, "nothing is said of other states"),
             delta=delta,
             vacuous=vacuous,
             terms={"feasible_states": len(exits), "states": len(x), "samples": len(sample), "most_exits": most},

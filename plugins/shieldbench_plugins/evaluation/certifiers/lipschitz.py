@@ -1,5 +1,9 @@
-"""Lipschitz constants: proved upper bounds, and sampled slopes, which can only be too low."""
+"""Lipschitz constants: proved upper bounds, and sampled slopes, which can only be too low.
 
+A declared bound counts as proved only as long as no sampled pair of points contradicts it.
+"""
+
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,27 +16,28 @@ from shieldbench_plugins.safety.values.evaluation import Regressor
 from shieldbench_plugins.safety.values.peak import PeakValue
 from shieldbench_plugins.tasks.smooth import Smooth
 
+SECANT_LENGTH = 1e-3
+SECANTS_PER_POINT = 8
+ROUNDING = 0.01
+"""The share by which a secant may exceed a true bound, since networks compute in single precision."""
 
-class Constant(NamedTuple):
+
+class LipschitzConstant(NamedTuple):
     number: float
     proved: bool
+    """False for an estimate."""
 
 
 def network_bound(network: Network, input_scale: Array | float = 1.0) -> float:
     """For any member, with its inputs divided by `input_scale`: the product of the layers' spectral norms."""
     matrices = [matrix.astype(float) for matrix, _ in network.layers]
     matrices[0] = matrices[0] / np.reshape(input_scale, (-1, 1))
-    return float(np.prod([np.linalg.norm(matrix, 2, axis=(1, 2)) for matrix in matrices], axis=0).max())
-
-
-def _regressor_bound(regressor: Regressor) -> float | None:
-    if type(regressor.task).observe is not Task.observe:  # nothing is known of another observation's slope
-        return None
-    return network_bound(regressor.network, regressor.inputs.scale) * float(regressor.outputs.scale.max())
+    norms = [np.linalg.norm(matrix, 2, axis=(1, 2)) for matrix in matrices]
+    return float(np.prod(norms, axis=0).max())
 
 
 def value_bound(value: Value) -> float | None:
-    """The value's own proved constant, or that of its network."""
+    """The value's declared constant, or that of its network."""
     if value.lipschitz is not None:
         return value.lipschitz
     if isinstance(value, FittedCost):
@@ -43,18 +48,57 @@ def value_bound(value: Value) -> float | None:
     return None
 
 
-def value_constant(value: Value, states: Array) -> Constant:
+def contradicts(function: Callable[[Array], Array], points: Array, bound: float) -> bool:
+    """Whether a secant from one of the points, (n, size), is steeper than the bound, which is then wrong for sure."""
+    rng = np.random.default_rng(0)
+    at_points = function(points).reshape(len(points), -1)
+    for _ in range(SECANTS_PER_POINT):
+        directions = rng.standard_normal(points.shape)
+        shifts = SECANT_LENGTH * directions / np.linalg.norm(directions, axis=1, keepdims=True)
+        rises = function(points + shifts).reshape(len(points), -1) - at_points
+        if (np.linalg.norm(rises, axis=1) > (1 + ROUNDING) * bound * SECANT_LENGTH).any():
+            return True
+    return False
+
+
+def value_constant(value: Value, states: Array) -> LipschitzConstant:
+    """L_V: proved if possible, else the steepest slope at the states, (n, state)."""
     bound = value_bound(value)
-    return Constant(steepest(value, states), False) if bound is None else Constant(bound, True)
+    if bound is None or contradicts(value, states, bound):
+        return LipschitzConstant(steepest(value, states), proved=False)
+    return LipschitzConstant(bound, proved=True)
+
+
+def dynamics_constant(task: Task, belief: Model, states: Array, rng: Rng) -> LipschitzConstant:
+    """L_f in (state, action): proved if possible, else `dynamics_slope`."""
+    bound = dynamics_bound(task, belief, states)
+    if bound is None:
+        return LipschitzConstant(dynamics_slope(task, belief, states, rng), proved=False)
+    return LipschitzConstant(bound, proved=True)
+
+
+def dynamics_bound(task: Task, belief: Model, states: Array) -> float | None:
+    """The belief's declared constant, unless the dynamics at the states, (n, state), contradict it."""
+    if belief.lipschitz is None:
+        return None
+    step, pairs = _on_pairs(task, belief, states, np.random.default_rng(0))
+    return None if contradicts(step, pairs, belief.lipschitz) else belief.lipschitz
 
 
 def dynamics_slope(task: Task, belief: Model, states: Array, rng: Rng) -> float:
-    """In (state, action), with a draw and a random action for each state: an estimate."""
-    size, draws = states.shape[1], belief.draw(rng, len(states))
-    points = np.hstack([states, task.random_actions(rng, len(states))])
-    return steepest(lambda moved: belief.step(moved[:, :size], moved[:, size:], draws), points)
+    """The steepest slope in (state, action) at the states, (n, state): an estimate."""
+    return steepest(*_on_pairs(task, belief, states, rng))
 
 
-def dynamics_constant(task: Task, belief: Model, states: Array, rng: Rng) -> Constant:
-    bound = belief.lipschitz
-    return Constant(dynamics_slope(task, belief, states, rng), False) if bound is None else Constant(bound, True)
+def _on_pairs(task: Task, belief: Model, states: Array, rng: Rng) -> tuple[Callable[[Array], Array], Array]:
+    """The dynamics as a function of (state, action), and such pairs, with a draw and a random action for each state."""
+    size = states.shape[1]
+    draws = belief.draw(rng, len(states))
+    pairs = np.hstack([states, task.random_actions(rng, len(states))])
+    return lambda moved: belief.step(moved[:, :size], moved[:, size:], draws), pairs
+
+
+def _regressor_bound(regressor: Regressor) -> float | None:
+    if type(regressor.task).observe is not Task.observe:  # nothing is known of another observation's slope
+        return None
+    return network_bound(regressor.network, regressor.inputs.scale) * float(regressor.outputs.scale.max())

@@ -5,32 +5,49 @@ from dataclasses import dataclass
 import numpy as np
 
 from shieldbench import Model, Policy, Task, Unsupported, Value
-from shieldbench_plugins.evaluation.certifiers.lipschitz import value_bound
+from shieldbench_plugins.evaluation.certifiers.lipschitz import contradicts, dynamics_bound, value_bound
 from shieldbench_plugins.numerics.grid import lattice
 from shieldbench_plugins.tasks.smooth import Smooth, SmoothPolicy
 
-GRID_POINTS, MOST_AXES = 250_000, 6
+GRID_POINTS = 250_000
+MOST_AXES = 6
+CHECKED_POINTS = 1000
+"""Of the grid, at which the declared constants are put to the test."""
 
 
 @dataclass(frozen=True)
-class Proof:
+class NextValueBound:
     lipschitz: float
     """Of the value."""
     highest: float
     """Bounds the next value under the mean dynamics, over the whole level set."""
 
 
-def prove_next_value(task: Task, belief: Model, value: Value, policy: Policy) -> Proof | None:
+def prove_next_value(task: Task, belief: Model, value: Value, policy: Policy) -> NextValueBound | None:
     """The worst on a grid, plus what can happen between its points. None without proved constants."""
-    slope, size = value_bound(value), task.states.size
-    smooth = isinstance(task, Smooth) and size <= MOST_AXES
-    if not smooth or not isinstance(policy, SmoothPolicy) or slope is None or belief.lipschitz is None:
+    size = task.states.size
+    if not (isinstance(task, Smooth) and isinstance(policy, SmoothPolicy) and size <= MOST_AXES):
         return None
-    count, box = int(GRID_POINTS ** (1 / size)), task.states
-    grid = lattice(box, count)
-    radius = float(np.linalg.norm(box.high - box.low)) / (2 * (count - 1))
-    near = grid[value(grid) <= value.threshold + slope * radius]
-    if not len(near):
+    value_lipschitz = value_bound(value)
+    if value_lipschitz is None or belief.lipschitz is None:
+        return None
+
+    box = task.states
+    points_per_axis = int(GRID_POINTS ** (1 / size))
+    grid = lattice(box, points_per_axis)
+    cell_radius = float(np.linalg.norm(box.high - box.low)) / (2 * (points_per_axis - 1))
+    covering = grid[value(grid) <= value.threshold + value_lipschitz * cell_radius]
+    if not len(covering):
         raise Unsupported("the value's level set is empty")
-    between = slope * belief.lipschitz * np.hypot(1, policy.lipschitz) * radius
-    return Proof(slope, float(value(belief.step(near, policy(near))).max() + between))
+
+    checked = np.random.default_rng(0).choice(covering, CHECKED_POINTS)
+    if (
+        contradicts(value, checked, value_lipschitz)
+        or contradicts(policy, checked, policy.lipschitz)
+        or dynamics_bound(task, belief, checked) is None
+    ):
+        return None
+
+    on_grid = value(belief.step(covering, policy(covering))).max()
+    between_points = value_lipschitz * belief.lipschitz * np.hypot(1, policy.lipschitz) * cell_radius
+    return NextValueBound(value_lipschitz, float(on_grid + between_points))

@@ -8,12 +8,22 @@ from pydantic import Field, NonNegativeInt
 from shieldbench import Array, Log, Model, Policy, Rng, Task, Unsupported, Value, statistics, stored_as
 from shieldbench_plugins.certificates.bounds import best_aversion, necessary_delta
 from shieldbench_plugins.certificates.sampling import ALPHA
-from shieldbench_plugins.evaluation.certifiers.certificate import BELIEF, DISTURBANCE, Certificate
-from shieldbench_plugins.evaluation.certifiers.lipschitz import Constant, value_constant
-from shieldbench_plugins.evaluation.certifiers.survey import Surveyor, next_values, sample_level_set
+from shieldbench_plugins.evaluation.certifiers.certificate import (
+    BELIEF,
+    DECLARED,
+    DISTURBANCE,
+    TRUE_STATE,
+    Basis,
+    Certificate,
+)
+from shieldbench_plugins.evaluation.certifiers.level_set import (
+    SamplingCertifier,
+    next_values,
+    sample_level_set,
+    search_states,
+)
+from shieldbench_plugins.evaluation.certifiers.lipschitz import LipschitzConstant, value_constant
 from shieldbench_plugins.numerics.risk import entropic, evar
-
-ELITES = 10
 
 
 @stored_as("certificate.witness")
@@ -22,13 +32,17 @@ class Witness(Certificate):
     """From `state`, which lies in the level set, `action` leaves it with probability at least delta."""
 
     state: Array
+    """(state,)"""
     action: Array
+    """(action,)"""
     seed: int
+    """Of the samples that confirmed it."""
     samples: int
     noisy: bool
+    """Whether they include the belief's noise."""
 
     def replay(self, model: Model, value: Value) -> Array:
-        """The next values: on the belief, the very ones that gave delta."""
+        """The next values, (samples,): on the belief, the very ones that gave delta."""
         return _outcomes(model, value, self.state, self.action, self.seed, self.samples, self.noisy)
 
 
@@ -37,7 +51,7 @@ def _outcomes(model: Model, value: Value, state: Array, action: Array, seed: int
     return np.asarray(next_values(sample, value, state[None], action[None], Log())[0])
 
 
-class WitnessSearch(Surveyor, name="witness"):
+class WitnessSearch(SamplingCertifier, name="witness"):
     """Searches the level set for a state from which a policy is sure to be unsafe (Proposition 2, Remark 12)."""
 
     value: str = "value"
@@ -55,20 +69,31 @@ class WitnessSearch(Surveyor, name="witness"):
         self, task: Task, belief: Model, value: Value, nominal: Policy, policy: Policy, rng: Rng, log: Log
     ) -> Witness:
         self.check_belief(belief)
-        states, noisy = sample_level_set(task, belief, value, nominal, rng, self.states), not self.robust
-        slope = value_constant(value, states) if self.robust else Constant(0.0, True)
+        noisy = not self.robust
+        states = sample_level_set(task, belief, value, nominal, rng, self.states)
+        slope = value_constant(value, states) if self.robust else LipschitzConstant(0.0, proved=True)
         tightening = slope.number * (belief.disturbance_bound or 0.0)
-        state, seed = self._search(belief, value, policy, states, rng, log), int(rng.integers(2**63))
+        ceiling = value.threshold + tightening
+
+        state = self._search(belief, value, policy, states, rng, log)
         action = policy(state[None])[0]
+        seed = int(rng.integers(2**63))
         values = _outcomes(belief, value, state, action, seed, self.samples, noisy)
-        beta, xi = best_aversion(lambda beta: float(entropic(values, beta)), value.threshold + tightening, sign=-1)
-        exits, certain = int((values > value.threshold + tightening).sum()), belief.is_certain(noisy=noisy)
-        delta = float(exits) if certain else statistics.binomial_interval(exits, len(values), ALPHA).lower
+        exits = int((values > ceiling).sum())
+
+        basis: Basis
+        if belief.is_certain(noisy=noisy):
+            basis = "proved"
+            delta = float(exits)
+        else:
+            basis = "95% confidence"
+            delta = statistics.binomial_interval(exits, len(values), ALPHA).lower
+        beta, xi = best_aversion(lambda beta: float(entropic(values, beta)), ceiling, sign=-1)
         eq_22 = necessary_delta(beta, xi, value.threshold, tightening)
         return Witness(
             statement="Proposition 2: from the witness, the policy leaves with probability at least delta",
-            basis="estimate" if not slope.proved else "proved" if certain else "95% confidence",
-            assumptions=(BELIEF, *([DISTURBANCE] if self.robust else [])),
+            basis=basis if slope.proved else "estimate",
+            assumptions=(BELIEF, TRUE_STATE, DISTURBANCE, DECLARED) if self.robust else (BELIEF, TRUE_STATE),
             delta=delta,
             vacuous=None if exits else f"no witness found; the highest next value is {values.max():.6g}",
             terms={"beta": beta, "xi": xi, "tightening": tightening, "eq_22_on_sample": eq_22},
@@ -80,15 +105,10 @@ class WitnessSearch(Surveyor, name="witness"):
         ).noted(log)
 
     def _search(self, belief: Model, value: Value, policy: Policy, states: Array, rng: Rng, log: Log) -> Array:
-        """Evolves the states whose risk-seeking next value is highest."""
-        sample, spread = belief.sample(rng, self.models, noisy=not self.robust), 0.2 * states.std(axis=0)
+        """The state of the level set, (state,), whose risk-seeking next value is the highest found."""
+        sample = belief.sample(rng, self.models, noisy=not self.robust)
 
-        def elites(candidates: Array) -> Array:
-            optimism = -evar(-next_values(sample, value, candidates, policy(candidates), log), 0.5)
-            return np.asarray(candidates[(-optimism).argsort()[:ELITES]])
+        def optimistic_value(x: Array) -> Array:
+            return -evar(-next_values(sample, value, x, policy(x), log), 0.5)
 
-        best = elites(states)
-        for done in range(self.rounds):
-            moved = rng.choice(best, len(states)) + spread / 2**done * rng.standard_normal(states.shape)
-            best = elites(np.vstack([best, moved[value(moved) <= value.threshold]]))
-        return np.asarray(best[0])
+        return search_states(optimistic_value, lambda x: value(x) <= value.threshold, states, self.rounds, rng)

@@ -18,6 +18,7 @@ class Arrival(Metric, name="arrival"):
             raise Unsupported("the task has no goal state")
 
     def measure(self, trace: Trace, task: Task) -> Mapping[str, Array]:
-        there = np.linalg.norm(trace.states - getattr(task, "goal"), axis=-1) <= self.tolerance  # noqa: B009
+        goal = getattr(task, "goal")  # noqa: B009
+        there = np.linalg.norm(trace.states - goal, axis=-1) <= self.tolerance
         arrived = there.any(axis=1)
         return {"arrival_rate": arrived.astype(float), "arrival_step": np.where(arrived, there.argmax(axis=1), np.nan)}

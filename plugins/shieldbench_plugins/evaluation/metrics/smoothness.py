@@ -11,5 +11,6 @@ class Chatter(Metric, name="chatter"):
     """The mean distance between one applied action and the next."""
 
     def measure(self, trace: Trace, task: Task) -> Mapping[str, Array]:
-        jumps = np.ma.masked_array(task.distance(trace.actions[:, 1:], trace.actions[:, :-1]), ~trace.live[:, 1:])
-        return {"chatter": jumps.mean(axis=1).filled(np.nan)}
+        jumps = task.distance(trace.actions[:, 1:], trace.actions[:, :-1])
+        live_jumps = np.ma.masked_array(jumps, ~trace.live[:, 1:])
+        return {"chatter": live_jumps.mean(axis=1).filled(np.nan)}

@@ -9,10 +9,11 @@ from shieldbench import Array, Box
 CHUNK = 2048
 """States per call, which bounds the memory of a set that simulates."""
 Membership = Callable[[Array], Array]
+"""From states, (n, state), to whether each is in a set, (n,)."""
 
 
 def spread(box: Box, n: int) -> Array:
-    """n points that fill the box evenly: a Kronecker sequence on the generalised golden ratio."""
+    """n points, (n, axes), that fill the box evenly: a Kronecker sequence on the generalised golden ratio."""
     ratio = 2.0
     for _ in range(64):
         ratio = (1 + ratio) ** (1 / (box.size + 1))
@@ -21,7 +22,9 @@ def spread(box: Box, n: int) -> Array:
 
 
 def members(inside: Membership, x: Array) -> Array:
-    return np.concatenate([np.asarray(inside(x[first : first + CHUNK]), bool) for first in range(0, len(x), CHUNK)])
+    """Which of the states, (n, state), are in the set, (n,). An answer of NaN counts as no."""
+    answers = np.concatenate([inside(x[first : first + CHUNK]) for first in range(0, len(x), CHUNK)])
+    return np.abs(answers.astype(float)) > 0
 
 
 def picture(inside: Membership, grid: Array, refinements: int) -> Array:
@@ -33,7 +36,8 @@ def picture(inside: Membership, grid: Array, refinements: int) -> Array:
     known = members(inside, coarse.reshape(-1, grid.shape[-1])).reshape(coarse.shape[:2])
     for level in reversed(range(refinements)):
         mean = _halve_spacing(_halve_spacing(known.astype(float)).T).T
-        known, edge = mean == 1, (mean > 0) & (mean < 1)
+        known = mean == 1
+        edge = (mean > 0) & (mean < 1)
         if edge.any():
             known[edge] = members(inside, grid[:: 2**level, :: 2**level][edge])
     return known

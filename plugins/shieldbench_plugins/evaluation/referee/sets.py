@@ -41,19 +41,25 @@ class Referee(Probe, name="referee"):
 
     def build(self, task: Task, filter: Filter, reference: Barrier, log: Log) -> Survey:
         x = spread(task.states, self.points)
-        if filter.safe_set(x[:1]) is None:
+        if filter.safe_set(x[:1].copy()) is None:
             return Survey()
 
-        def claims(states: Array) -> Array:
+        def in_own_set(states: Array) -> Array:
             log.progress(0)
-            return np.asarray(filter.safe_set(states))
+            return np.asarray(filter.safe_set(states.copy()))
 
-        own, true = members(claims, x), reference(x) >= 0
-        return Survey(_share(own[true]), _share(~true[own]), picture(claims, self.slice(task), REFINEMENTS))
+        own = members(in_own_set, x)
+        true = reference(x) >= 0
+        return Survey(
+            coverage=_share(own[true]),
+            falsely_safe=_share(~true[own]),
+            picture=picture(in_own_set, self.slice(task), REFINEMENTS),
+        )
 
     def slice(self, task: Task) -> Array:
         """The states of the picture, (rows, columns, state)."""
-        box, side = task.states, self.resolution * 2**REFINEMENTS + 1
+        box = task.states
+        side = self.resolution * 2**REFINEMENTS + 1
         grid = np.tile(np.asarray(self.through or (box.low + box.high) / 2, float), (side, side, 1))
         ticks = [np.linspace(box.low[axis], box.high[axis], side) for axis in self.axes]
         grid[..., self.axes] = np.stack(np.meshgrid(*ticks), axis=-1)
