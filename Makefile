@@ -1,6 +1,5 @@
-PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+INSTALL := $(BIN)/pip install --constraint constraints.txt
 
 .PHONY: demo test test-slow lint speed
 
@@ -11,7 +10,7 @@ test: lint
 	$(BIN)/pytest
 
 test-slow: .venv/installed .venv/servers
-	$(INSTALL) --editable '.[cluster]' playwright
+	$(INSTALL) --quiet --editable '.[cluster]' playwright
 	PATH="$(CURDIR)/.venv/servers/bin:$$PATH" $(BIN)/pytest -m slow
 
 lint: .venv/installed
@@ -21,11 +20,12 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 
 speed: .venv/installed
-	$(INSTALL) --editable '.[peers]'
+	$(INSTALL) --quiet --editable '.[peers]'
 	$(BIN)/python tests/speed $(ONLY)
 
-.venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
+.venv/installed: pyproject.toml constraints.txt .python-version
+	scripts/create-venv .venv
+	scripts/install-torch $(BIN)/python constraints.txt
 	$(INSTALL) --editable '.[dev]'
 	touch $@
 

@@ -1,5 +1,6 @@
 # Build from the repository's root: docker build -f docker/Dockerfile -t shieldbench .
-FROM python:3.11-slim-bookworm
+# For workers with a GPU, add --build-arg TORCH=cuda, which downloads about 2.7 GB more.
+FROM python:3.14-slim-bookworm
 
 # KubeRay's health probes call wget. Debian drops old versions, so a pin would soon fail.
 # hadolint ignore=DL3008
@@ -8,7 +9,11 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home --uid 1000 shieldbench
 
-COPY pyproject.toml constraints.txt README.md /src/
+ARG TORCH=cpu
+COPY constraints.txt scripts/install-torch /src/
+RUN PIP_NO_CACHE_DIR=1 /src/install-torch python /src/constraints.txt
+
+COPY pyproject.toml README.md /src/
 COPY harness /src/harness
 COPY plugins /src/plugins
 COPY configs /src/configs

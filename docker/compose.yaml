@@ -1,10 +1,12 @@
 # A Ray cluster, MLflow on PostgreSQL, and an object store. docs/cluster.md says how to make the three secrets.
 name: shieldbench
 
-x-shieldbench: &shieldbench
-  image: shieldbench:local
+x-shieldbench: &shieldbench  # no `image` here: services are built side by side, and would race for one tag
   pull_policy: build
-  build: {context: .., dockerfile: docker/Dockerfile}
+  build:
+    context: ..
+    dockerfile: docker/Dockerfile
+    args: {TORCH: "${TORCH:-cpu}"}
   init: true
   restart: unless-stopped
 
@@ -21,6 +23,7 @@ x-s3: &s3
 services:
   head:  # runs the drivers, and no job
     <<: *shieldbench
+    image: shieldbench:local
     command: ray start --head --block --port=6379 --num-cpus=0 --dashboard-host=0.0.0.0 --disable-usage-stats
     environment:
       <<: [*ray, *s3]

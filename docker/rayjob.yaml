@@ -4,10 +4,14 @@ kind: RayJob
 metadata:
   name: shieldbench-quickstart
 spec:
-  entrypoint: shieldbench run quickstart --address auto --store s3://shieldbench/store --tracking-uri http://mlflow:5000
+  # --workers asks for the cores of the largest pool, so that the autoscaler adds machines while jobs wait.
+  entrypoint: >-
+    shieldbench run quickstart --address auto --workers 256
+    --store s3://shieldbench/store --tracking-uri http://mlflow:5000
   shutdownAfterJobFinishes: true
   rayClusterSpec:
     rayVersion: "2.61.0"
+    enableInTreeAutoscaling: true
     authOptions: {mode: token}
     headGroupSpec:
       rayStartParams: {num-cpus: "0"}
@@ -25,7 +29,7 @@ spec:
     workerGroupSpecs:
       - groupName: cpu
         replicas: 2
-        minReplicas: 1
+        minReplicas: 0
         maxReplicas: 64
         rayStartParams: {}
         template:

@@ -54,7 +54,10 @@ class Machine:
 
     def power_off(self):
         """All processes in the namespace stem from this test."""
-        while processes := ip("netns", "pids", self.namespace).split():
+        while True:
+            processes = ip("netns", "pids", self.namespace).split()
+            if not processes:
+                return
             for process in processes:
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(int(process), signal.SIGKILL)
@@ -65,7 +68,10 @@ class Network(contextlib.ExitStack):
 
     def __init__(self, names, disk, logs):
         super().__init__()
-        self.disk, self.logs, self.started, self.prefix = disk, logs, [], uuid.uuid4().hex[:6]
+        self.disk = disk
+        self.logs = logs
+        self.started = []
+        self.prefix = uuid.uuid4().hex[:6]
         self.addresses = {name: f"10.77.0.{number}" for number, name in enumerate(names, 1)}
         hosts = "".join(f"{address} {name}\n" for name, address in self.addresses.items())
         (logs / "hosts").write_text(f"127.0.0.1 localhost\n{hosts}")
@@ -94,6 +100,7 @@ class Network(contextlib.ExitStack):
         return machine
 
     def _namespace(self, name):
-        ip("netns", "add", namespace := f"{self.prefix}-{name}")
+        namespace = f"{self.prefix}-{name}"
+        ip("netns", "add", namespace)
         self.callback(ip, "netns", "delete", namespace)
         return namespace

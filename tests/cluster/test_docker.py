@@ -26,6 +26,7 @@ def test_ports_are_on_loopback_and_no_secret_has_a_default():
 
 def test_the_image_is_not_root_and_copies_what_its_context_holds():
     lines = (DOCKER / "Dockerfile").read_text().splitlines()
+    assert f"FROM python:{(DOCKER.parent / '.python-version').read_text().strip()}-slim-bookworm" in lines
     assert [line for line in lines if line.startswith("USER")] == ["USER 1000"]
     copied = {name for line in lines if line.startswith("COPY") for name in line.split()[1:-1]}
     assert copied == set(re.findall(r"^!(.*)", (DOCKER / "Dockerfile.dockerignore").read_text(), re.M))
@@ -37,6 +38,21 @@ def test_the_kuberay_job_names_a_shipped_suite_and_the_pinned_ray(tmp_path):
     assert sb.plan(shlex.split(job["entrypoint"])[2], out=tmp_path).missing
     assert f"ray=={job['rayClusterSpec']['rayVersion']}\n" in (DOCKER.parent / "constraints.txt").read_text()
     assert job["rayClusterSpec"]["authOptions"] == {"mode": "token"}
+
+
+def test_the_kuberay_pool_can_shrink_to_nothing_and_grow_to_its_limit():
+    job = yaml.safe_load((DOCKER / "rayjob.yaml").read_text())["spec"]
+    (pool,) = job["rayClusterSpec"]["workerGroupSpecs"]
+    cores = int(pool["template"]["spec"]["containers"][0]["resources"]["limits"]["cpu"])
+    assert job["rayClusterSpec"]["enableInTreeAutoscaling"] is True
+    assert pool["minReplicas"] == 0
+    assert f"--workers {cores * pool['maxReplicas']} " in job["entrypoint"]
+
+
+def test_no_two_services_build_one_tag():
+    built = {name: service for name, service in compose_services().items() if "build" in service}
+    tags = {service.get("image", f"shieldbench-{name}") for name, service in built.items()}
+    assert len(tags) == len(built) == 3
 
 
 @pytest.mark.slow
