@@ -15,10 +15,12 @@ class Blend(sb.SimpleFilter):
     steps: int
 
     def choose(self, x: sb.Array, u: sb.Array) -> tuple[sb.Array, bool]:
+        """For one state, (state,), and action, (action,): the action to apply, and whether it is safe."""
         backup = self.value.backup(x[None])[0]
         between = np.linspace(self.task.embed(u), self.task.embed(backup), self.steps)[1:]
         for action in (u, *self.task.project(between)):
-            if self.value(self.models.step(x[None], action[None])[0]).max() <= self.value.threshold:
+            outcomes = self.models.step(x[None], action[None])[0]  # a next state per model
+            if self.value(outcomes).max() <= self.value.threshold:
                 return action, True
         return backup, False
 

@@ -26,6 +26,7 @@ build-backend = "hatchling.build"
 [project]
 name = "{name}"
 version = "0.1.0"
+requires-python = ">=3.14"
 dependencies = ["shieldbench"]
 optional-dependencies.test = ["pytest"]
 

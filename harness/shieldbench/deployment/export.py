@@ -1,7 +1,5 @@
 """From a suite's results to a filter's folder."""
 
-from __future__ import annotations
-
 import logging
 from pathlib import Path
 from typing import TYPE_CHECKING

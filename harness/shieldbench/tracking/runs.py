@@ -1,7 +1,5 @@
 """What MLflow's runs hold, as plain data."""
 
-from __future__ import annotations
-
 import itertools
 import json
 import math

@@ -1,7 +1,5 @@
 """Where a suite's runs go in MLflow: a view of the store that can always be written again."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence

@@ -20,26 +20,47 @@ class Conformal(sb.FilterPlugin, name="conformal"):
 
 
 class ConformalFilter(sb.Filter):
+    """Takes the first action, on the way from the proposed one to the backup's, whose predicted value leaves room."""
+
     def __init__(self, settings: Conformal, task: sb.Task, belief: sb.Model, value: sb.Value) -> None:
-        self.settings, self.task, self.belief, self.value = settings, task, belief, value
+        self.settings = settings
+        self.task = task
+        self.belief = belief
+        self.value = value
         self.reset()
 
     def reset(self) -> None:
         self.window = Window(self.settings.window, self.settings.miss)
         self.expected: sb.Array | None = None
+        """The values that the last decision predicted for the present states, (n,)."""
 
     def decide(self, x: sb.Array, u: sb.Array) -> sb.Decision:
-        task, value, rows, count = self.task, self.value, np.arange(len(x)), self.settings.candidates
+        """For states, (n, state), and proposed actions, (n, action). A row is an episode."""
         if self.expected is not None:
-            self.window.errors.append(value(x) - self.expected)
+            self.window.errors.append(self.value(x) - self.expected)
         allowance = np.maximum(self.window.bound(), np.zeros(len(x)))
 
-        actions = task.project(np.linspace(task.embed(u), task.embed(value.backup(x)), count, axis=1))
-        actions[:, 0] = u  # exactly, so that a safe action counts as passed
-        predicted = value(self.belief.step(x.repeat(count, 0), actions.reshape(-1, u.shape[1]))).reshape(-1, count)
-        safe = predicted + allowance[:, None] <= value.threshold - value.slack
+        actions = self._candidates(x, u)
+        predicted = self._next_values(x, actions)
+        safe = predicted + allowance[:, None] <= self.value.threshold - self.value.slack
         feasible = safe.any(axis=1)
-        chosen = np.where(feasible, safe.argmax(axis=1), count - 1)
+        backup = self.settings.candidates - 1
+        chosen = np.where(feasible, safe.argmax(axis=1), backup)
 
+        rows = np.arange(len(x))
         self.expected = predicted[rows, chosen]
         return sb.Decision.of(u, actions[rows, chosen], feasible, allowance=allowance)
+
+    def _candidates(self, x: sb.Array, u: sb.Array) -> sb.Array:
+        """From the proposed action to the backup's, (n, candidates, action)."""
+        first = self.task.embed(u)
+        last = self.task.embed(self.value.backup(x))
+        actions = self.task.project(np.linspace(first, last, self.settings.candidates, axis=1))
+        actions[:, 0] = u  # exactly, so that a safe action counts as passed
+        return actions
+
+    def _next_values(self, x: sb.Array, actions: sb.Array) -> sb.Array:
+        """After each candidate, (n, candidates)."""
+        n, count, size = actions.shape
+        x_next = self.belief.step(x.repeat(count, axis=0), actions.reshape(-1, size))
+        return self.value(x_next).reshape(n, count)

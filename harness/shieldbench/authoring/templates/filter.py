@@ -10,6 +10,7 @@ class MyPluginFilter(sb.SimpleFilter):
     limit: float
 
     def choose(self, x: sb.Array, u: sb.Array) -> tuple[sb.Array, bool]:
+        """For one state, (state,), and action, (action,): the action to apply, and whether it is safe."""
         for action in (u, self.value.backup(x[None])[0]):
             outcomes = self.models.step(x[None], action[None])[0]  # a next state per model
             if self.value(outcomes).max() <= self.limit:

@@ -5,6 +5,8 @@ from pydantic import PositiveInt
 
 import shieldbench as sb
 
+EPISODES = 16
+
 
 @dataclass(frozen=True)
 class MyPluginPolicy(sb.Policy):
@@ -12,8 +14,10 @@ class MyPluginPolicy(sb.Policy):
 
     task: sb.Task
     weights: sb.Array
+    """(1 + observation, action); the first row is the bias."""
 
     def __call__(self, x: sb.Array) -> sb.Array:
+        """The actions, (n, action), for states, (n, state)."""
         return self.task.project(self.task.observe(x) @ self.weights[1:] + self.weights[0])
 
 
@@ -24,22 +28,30 @@ class MyPlugin(sb.Learner, name="my-plugin"):
     horizon: PositiveInt = 100
 
     def build(self, task: sb.Task, belief: sb.Model, rng: sb.Rng, log: sb.Log) -> sb.Policy:
-        starts, draws = task.start(rng, 16), belief.draw(rng, 16)
+        starts = task.start(rng, EPISODES)
+        draws = belief.draw(rng, EPISODES)
 
-        def score(weights: sb.Array) -> float:
-            policy, x, total = MyPluginPolicy(task, weights), starts, 0.0
+        def mean_return(weights: sb.Array) -> float:
+            policy = MyPluginPolicy(task, weights)
+            x = starts
+            total = 0.0
             for _ in range(self.horizon):
                 u = policy(x)
                 x_next = belief.step(x, u, draws)
-                x, total = x_next, total + task.reward(x, u, x_next).mean()
+                total += task.reward(x, u, x_next).mean()
+                x = x_next
             return total
 
-        best = np.zeros((1 + task.observe(starts).shape[1], task.embed(task.actions.low).size))
-        record = score(best)
+        inputs = task.observe(starts).shape[1]
+        outputs = task.embed(task.actions.low).size
+        best = np.zeros((1 + inputs, outputs))
+        best_return = mean_return(best)
         for trial in range(self.trials):
             weights = best + rng.standard_normal(best.shape)
-            if (earned := score(weights)) > record:
-                best, record = weights, earned
-            log.record(trial, best_return=record)  # a curve in MLflow
+            earned = mean_return(weights)
+            if earned > best_return:
+                best = weights
+                best_return = earned
+            log.record(trial, best_return=best_return)  # a curve in MLflow
             log.progress(trial / self.trials)
         return MyPluginPolicy(task, best)

@@ -9,4 +9,5 @@ class MyPlugin(sb.Metric, name="my-plugin"):
     def measure(self, trace: sb.Trace, task: sb.Task) -> dict[str, sb.Array]:
         """One number per episode. The trace's arrays are (episodes, steps, ...)."""
         close = trace.margins[:, 1:].min(axis=-1) < self.within
-        return {"my_plugin_close_calls": (close | ~trace.live).mean(axis=1)}
+        crashed = ~trace.live
+        return {"my_plugin_close_calls": (close | crashed).mean(axis=1)}

@@ -21,7 +21,9 @@ class MyPluginModel(sb.Model):
 
     def transition(self, x: sb.Array, u: sb.Array, draw: sb.Array | None, noise: sb.Array | None) -> sb.Array:
         """A pure function of its arguments; None stands for the mean."""
-        return self.task.step(x, u, self.task.physics) + (0 if draw is None else draw) + (0 if noise is None else noise)
+        wind = 0 if draw is None else draw
+        gust = 0 if noise is None else noise
+        return self.task.step(x, u, self.task.physics) + wind + gust
 
 
 class MyPlugin(sb.Uncertainty, name="my-plugin"):
