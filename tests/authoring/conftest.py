@@ -13,7 +13,8 @@ def install(tmp_path, monkeypatch):
 
     def install(folder):
         project = tomllib.loads((folder / "pyproject.toml").read_text())["project"]
-        (info := tmp_path / "site" / f"{project['name'].replace('-', '_')}-1.dist-info").mkdir(parents=True)
+        info = tmp_path / "site" / f"{project['name'].replace('-', '_')}-1.dist-info"
+        info.mkdir(parents=True)
         (info / "METADATA").write_text(f"Name: {project['name']}\nVersion: 1\n")
         points = (f"{name} = {module}\n" for name, module in project["entry-points"]["shieldbench"].items())
         (info / "entry_points.txt").write_text("".join(["[shieldbench]\n", *points]))

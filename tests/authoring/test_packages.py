@@ -115,7 +115,8 @@ def test_an_edit_to_a_plugin_or_its_helper_changes_only_its_own_jobs(install, ex
     before, package = fingerprints(graph), example / "src/shieldbench_conformal"
     assert sb.plan("vehicle").plan.graph.keys() < graph.keys()
     for file in (package / "filter.py", package / "window.py"):
-        file.write_text((original := file.read_text()) + "# a comment\n")
+        original = file.read_text()
+        file.write_text(original + "# a comment\n")
         assert changed() == set()
         file.write_text(original + "GAIN = 2\n")
         assert changed() == {"conformal"}

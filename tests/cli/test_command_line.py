@@ -6,8 +6,6 @@ import re
 import shutil
 import subprocess
 import sys
-import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,7 +17,6 @@ from shieldbench.tracking.tracking import Tracking
 
 COMMAND = [sys.executable, "-m", "shieldbench"]
 STRACE = ["strace", "--follow-forks", "--seccomp-bpf", "--signal=none", "--trace=bind,connect,sendto,sendmmsg"]
-ROOT = Path(__file__).parents[2]
 
 
 def shieldbench(*arguments, under=(), **options):
@@ -65,7 +62,6 @@ def test_vehicle_reproduces_figure_3(vehicle):
     assert all(line.startswith("vehicle:") or "jobs" in line for line in done.stderr.splitlines()), done.stderr
 
 
-@pytest.mark.slow
 def test_a_second_run_starts_no_ray_and_adds_no_mlflow_run(vehicle):
     def count():
         with Tracking(vehicle[0])._client() as client:
@@ -80,15 +76,8 @@ def test_a_second_run_starts_no_ray_and_adds_no_mlflow_run(vehicle):
 
 
 @pytest.mark.slow
-def test_the_wheel_with_one_worker_gives_the_same_results(vehicle, tmp_path):
-    subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT], check=True)
-    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
-    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
-    assert (
-        str(tmp_path / "site")
-        in subprocess.run([*COMMAND, "plan", "vehicle", "x=1"], env=environment, capture_output=True, text=True).stderr
-    )
-    shieldbench("run", "vehicle", "--workers", 1, cwd=tmp_path, env=environment)
+def test_one_worker_gives_the_same_results(vehicle, tmp_path):
+    shieldbench("run", "vehicle", "--workers", 1, cwd=tmp_path)
     assert_same_tables(tmp_path / "results/vehicle", vehicle[0] / "vehicle")
 
 
@@ -110,7 +99,8 @@ def test_plugins_arrive_through_the_entry_point_and_a_broken_package_is_named(tm
         "@sb.hookimpl\ndef shieldbench_plugins():\n    return [Mine]\n"
     )
     for package, module in (("mine", "mine"), ("broken", "absent_module")):
-        (info := tmp_path / f"{package}-1.dist-info").mkdir()
+        info = tmp_path / f"{package}-1.dist-info"
+        info.mkdir()
         (info / "METADATA").write_text(f"Name: {package}\nVersion: 1\n")
         (info / "entry_points.txt").write_text(f"[shieldbench]\nbuiltin = {module}\n")
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])}

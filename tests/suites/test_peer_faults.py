@@ -165,7 +165,8 @@ def test_10_a_reused_mujoco_simulator_repeats_a_seed_exactly(entry):
     task = registry.instantiate("task", entry)
 
     def episodes(seed):
-        x = task.start(rng := np.random.default_rng(seed), 3)
+        rng = np.random.default_rng(seed)
+        x = task.start(rng, 3)
         for _ in range(40):
             x = task.step(x, task.random_actions(rng, 3), task.physics)
         return x

@@ -181,7 +181,8 @@ def test_sigkill_inside_any_transaction_duplicates_nothing(study, original):
     assert start(study, "-c", KILLED_AT_STATEMENT, "30").wait() == -signal.SIGKILL
     assert study.runs() == []
     for kills in itertools.count():
-        if (status := start(study, "-c", KILLED_AT_STATEMENT, str(2 + 3 * kills)).wait()) != -signal.SIGKILL:
+        status = start(study, "-c", KILLED_AT_STATEMENT, str(2 + 3 * kills)).wait()
+        if status != -signal.SIGKILL:
             break
     assert (status, kills > 5) == (0, True)
     assert contents(study) == contents(original)
@@ -196,7 +197,8 @@ def test_two_runs_at_once_make_one_database(study, original):
 
 @pytest.mark.slow
 def test_a_server_that_was_down_catches_up(study, original, tmp_path):
-    uri = f"http://127.0.0.1:{(port := free_port())}"
+    port = free_port()
+    uri = f"http://127.0.0.1:{port}"
     with pytest.raises(sb.JobsFailed, match="MLflow"):
         study.run(tracking_uri=uri)
     command = ["mlflow", "server", "--backend-store-uri", "sqlite:///server.db", "--workers", "1", "--port", str(port)]
