@@ -216,11 +216,13 @@ class _Slots:
         self.warnings = self.batch.warning[:, :, 1]
 
     def _set_fields(self, fields: Fields, n: int) -> None:
-        stale = [(self.fields[name][:n] != values).reshape(n, -1) for name, values in fields.items()]
-        if any(map(np.count_nonzero, stale)):
-            for name, values in fields.items():
-                self.fields[name][:n] = values
-            self.batch.set_const(np.flatnonzero(np.hstack(stale).any(axis=1)))
+        changes = [self.fields[name][:n] != values for name, values in fields.items()]
+        if not any(map(np.count_nonzero, changes)):
+            return
+        for name, values in fields.items():
+            self.fields[name][:n] = values
+        stale = np.hstack([changed.reshape(n, -1) for changed in changes]).any(axis=1)
+        self.batch.set_const(np.flatnonzero(stale))
 
     def step(self, x: Array, u: Array, fields: Fields) -> Array:
         n = len(x)

@@ -45,9 +45,16 @@ class HalfCheetah(RobotTask, name="half_cheetah"):
     def physics(self) -> Physics:
         return {"body_mass": self.robot.model.body_mass[1:].copy()}
 
+    @cached_property
+    def _nominal_mass_bytes(self) -> bytes:
+        return bytes(self.robot.model.body_mass[1:].tobytes())
+
     def step(self, x: Array, u: Array, physics: Physics) -> Array:
-        masses = np.zeros((*physics["body_mass"].shape[:-1], 8))
-        masses[..., 1:] = physics["body_mass"]  # body 0 is the world
+        given = physics["body_mass"]
+        if given.tobytes() == self._nominal_mass_bytes:
+            return self.robot.step(x, u, {})
+        masses = np.zeros((*given.shape[:-1], 8))
+        masses[..., 1:] = given  # body 0 is the world
         return self.robot.step(x, u, {"body_mass": masses})
 
     def start(self, rng: Rng, n: int) -> Array:
