@@ -2,6 +2,7 @@
 
 import copy
 import random
+import shutil
 from pathlib import Path
 
 import gymnasium
@@ -126,6 +127,13 @@ def test_an_id_names_its_modules_outside_gymnasium():
     assert Gymnasium(id="drift:SixValues-v0").named_modules() == ("drift",)
     assert Gymnasium(id="SixValues-v0").named_modules() == ("drift",)
     assert Gymnasium(id="CartPole-v1", limits={}).named_modules() == Mujoco(id="Hopper-v5").named_modules() == ()
+
+
+def test_a_model_given_as_an_option_names_the_module_that_reads_it(tmp_path):
+    path = shutil.copy(Path(gymnasium.__file__).parent / "envs/mujoco/assets/hopper.xml", tmp_path)
+    parameters = {"id": "Hopper-v5", "options": {"xml_file": path}, "limits": {}}
+    for task in (Mujoco(**parameters), Gymnasium(**parameters)):
+        assert task.named_modules() == ("gymnasium.envs.mujoco.hopper_v5",)
 
 
 def test_no_simulator_is_shared_between_tasks():

@@ -28,28 +28,38 @@ def make(id: str, options: dict[str, Any]) -> Env:
 
 
 def modules_behind(id: str, env: Env) -> tuple[str, ...]:
-    """The modules outside Gymnasium that register, define or wrap an environment which `make` gave for this id."""
-    modules = [id.rpartition(":")[0], type(env.unwrapped).__module__]
+    """The modules outside Gymnasium that register, define or wrap an environment which `make` gave for this id.
+
+    One of Gymnasium's counts too if it loads a user's model, since a job's reads are recorded only if it names one.
+    """
+    defining = type(env.unwrapped).__module__
+    modules = [id.rpartition(":")[0], defining]
     if env.spec:
         for entry in (env.spec.entry_point, *(wrapper.entry_point for wrapper in env.spec.additional_wrappers)):
             modules.append(entry.partition(":")[0] if isinstance(entry, str) else getattr(entry, "__module__", ""))
     importable = [name for name in dict.fromkeys(modules) if getattr(sys.modules.get(name), "__spec__", None)]
-    return tuple(name for name in importable if name != "__main__" and not in_gymnasium(name))
+    outside = tuple(name for name in importable if name != "__main__" and not in_gymnasium(name))
+    loads_users_model = _is_mujoco(env) and not has_gymnasiums_model(env.unwrapped)
+    return (*outside, defining) if loads_users_model and in_gymnasium(defining) else outside
 
 
 def in_gymnasium(module: str) -> bool:
     return module.partition(".")[0] == "gymnasium"
 
 
+def _is_mujoco(env: Env) -> bool:
+    base = sys.modules.get("gymnasium.envs.mujoco.mujoco_env")  # importing it would load MuJoCo for nothing
+    return base is not None and isinstance(env.unwrapped, base.MujocoEnv)
+
+
 def inspect_mujoco_model(env: Env) -> None:
     """If the environment is a `MujocoEnv`: refuse a control without a range, and make its files inputs of the job."""
-    base = sys.modules.get("gymnasium.envs.mujoco.mujoco_env")
-    inner: Any = env.unwrapped
-    if base is None or not isinstance(inner, base.MujocoEnv):
+    if not _is_mujoco(env):
         return
     from shieldbench_plugins.tasks.mujoco._files import model_files
     from shieldbench_plugins.tasks.mujoco._robot import require_ranges
 
+    inner: Any = env.unwrapped
     space = inner.action_space
     if isinstance(space, gymnasium.spaces.Box) and space.shape == (inner.model.nu,):
         require_ranges(inner.model, (space.low < space.high) & np.isfinite(space.high - space.low))

@@ -142,7 +142,7 @@ class Gymnasium(Task, name="gymnasium"):
 
     def _new_episodes(self) -> EnvironmentPool:
         from_gymnasium = self.id is not None and in_gymnasium(type(self._env.unwrapped).__module__)
-        trusted = from_gymnasium and not self.named_modules()
+        trusted = from_gymnasium and all(map(in_gymnasium, self.named_modules()))
         return EnvironmentPool(self._env, self._make, self._flat_actions.to_environment, self._read, trusted=trusted)
 
     @cached_property
