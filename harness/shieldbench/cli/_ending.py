@@ -1,7 +1,5 @@
 """What a run or a report prints when it ends."""
 
-from __future__ import annotations
-
 import shlex
 import sys
 from argparse import Namespace

@@ -1,7 +1,5 @@
 """What the charts share: each label's style, the order of safety, and grids of panels."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any

@@ -1,7 +1,5 @@
 """Compares the cells of a setting on the episodes that they share, and ranks them by what that shows."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 

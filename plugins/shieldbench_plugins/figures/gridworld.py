@@ -1,7 +1,5 @@
 """Safe pairs and policies on a gridworld's map."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 import numpy as np

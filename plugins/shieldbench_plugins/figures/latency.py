@@ -1,7 +1,5 @@
 """How long a decision takes."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, ClassVar
 
 from shieldbench import Chart

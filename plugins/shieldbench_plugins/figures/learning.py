@@ -1,7 +1,5 @@
 """What learning costs, how it converges, and how much freedom its result leaves."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 import numpy as np

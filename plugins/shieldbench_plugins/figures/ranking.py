@@ -1,7 +1,5 @@
 """A league table of the cells."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, ClassVar
 
 from shieldbench import Chart

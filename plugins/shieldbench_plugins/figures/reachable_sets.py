@@ -1,7 +1,5 @@
 """The solutions of reachability problems in the plane."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Each filter's safe set over the true one."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, ClassVar
 

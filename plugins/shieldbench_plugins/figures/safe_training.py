@@ -1,7 +1,5 @@
 """What each cell's training cost the plant, beside how the cell behaves afterwards."""
 
-from __future__ import annotations
-
 from collections import Counter
 from typing import TYPE_CHECKING
 

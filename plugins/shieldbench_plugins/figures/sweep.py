@@ -1,7 +1,5 @@
 """Violations and reward along a swept parameter (Fig. 5)."""
 
-from __future__ import annotations
-
 import itertools
 import json
 from collections.abc import Iterator

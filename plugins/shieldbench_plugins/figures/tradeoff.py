@@ -1,7 +1,5 @@
 """Safety against reward, for every suite."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Annotated, ClassVar
 
 from pydantic import Field
