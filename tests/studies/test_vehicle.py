@@ -16,7 +16,8 @@ from shieldbench_plugins.uncertainty.additive import Bounded
 from shieldbench_plugins.uncertainty.parameters import Exact, UncertainParameters
 
 TASK = Vehicle()
-VALUE, NOMINAL = VehicleValue().build(TASK), VehicleNominal().build(TASK)
+VALUE = VehicleValue().build(TASK)
+NOMINAL = VehicleNominal().build(TASK)
 EXACT = Exact().build(TASK)
 DRIFTING = UncertainParameters(drift={"low": -0.5, "high": 0.5}).build(TASK)
 
@@ -49,7 +50,8 @@ def test_eq_13_is_weak_at_the_papers_settings():
 
 def test_value_is_the_backups_discounted_cost(rng):
     start = x = TASK.states.sample(rng, 200)
-    backup, total = VehicleBackup().build(TASK), 0
+    backup = VehicleBackup().build(TASK)
+    total = 0
     for step in range(210):
         total += 0.999**step * TASK.cost(x)
         x = EXACT.step(x, backup(x))
@@ -70,7 +72,8 @@ def test_drift_is_vertical_and_grows_with_speed():
     ],
 )
 def test_filters_arrive(plugin, belief, closest, rng):
-    shield, path = plugin.build(TASK, belief, VALUE, rng), [np.array([[2.5, 1.3], [2.5, 1.8]])]
+    shield = plugin.build(TASK, belief, VALUE, rng)
+    path = [np.array([[2.5, 1.3], [2.5, 1.8]])]
     for _ in range(1000):
         path.append(EXACT.step(path[-1], shield(path[-1], NOMINAL(path[-1])).action))
     path = np.array(path)

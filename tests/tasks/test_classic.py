@@ -49,7 +49,8 @@ def test_a_step_follows_the_equations_which_are_affine(task, rng):
 
 @pytest.mark.parametrize("task", TASKS, ids=name)
 def test_rows_step_alike_alone_and_in_a_batch(task, rng):
-    x, u = task.states.sample(rng, 4), task.random_actions(rng, 4)
+    x = task.states.sample(rng, 4)
+    u = task.random_actions(rng, 4)
     physics = {key: value * rng.uniform(0.9, 1.1, 4) for key, value in task.physics.items()}
     for row, expected in enumerate(task.step(x, u, physics)):
         alone = task.step(x[row, None], u[row, None], {key: value[row, None] for key, value in physics.items()})
@@ -58,7 +59,8 @@ def test_rows_step_alike_alone_and_in_a_batch(task, rng):
 
 @pytest.mark.parametrize(("task", "nominal"), NOMINALS, ids=name)
 def test_the_nominal_policy_violates_from_starts_that_the_backup_saves(task, nominal):
-    model, rollout = Exact().build(task), Rollout(seed=0, first=1, count=100, horizon=150)
+    model = Exact().build(task)
+    rollout = Rollout(seed=0, first=1, count=100, horizon=150)
     trace = rollout.build(task, model, nominal.build(task), PassThrough(), None, Log())
     assert (trace.margins[:, 0] > 0).all()
     assert trace.violations.any(axis=1).mean() > 0.5
@@ -84,7 +86,8 @@ def test_the_free_cartpole_keeps_its_energy_and_momentum(rng):
 
 def test_air3d_is_two_aircraft_seen_from_one(rng):
     task = Air3d(evader_speed=4.0, pursuer_speed=6.0)
-    x, turns = task.start(rng, 20), inputs(task, rng, 20)
+    x = task.start(rng, 20)
+    turns = inputs(task, rng, 20)
 
     def arc(speed, heading, turn):
         return speed * np.exp(1j * heading) * np.expm1(1j * turn * task.dt) / (1j * turn)

@@ -21,7 +21,8 @@ def episode(task, u, steps):
 
 @pytest.mark.parametrize("name", ["CartPole-v1", "Pendulum-v1", "Acrobot-v1", "FrozenLake-v1", "Blackjack-v1"])
 def test_interleaved_episodes_equal_gymnasium(name, rng):
-    task, envs = Gymnasium(id=name, limits=FIRST), [gymnasium.make(name) for _ in range(3)]
+    task = Gymnasium(id=name, limits=FIRST)
+    envs = [gymnasium.make(name) for _ in range(3)]
     task.check(task)
     continuous = name == "Pendulum-v1"
     x = task.start(np.random.default_rng(1), 3)
@@ -29,7 +30,8 @@ def test_interleaved_episodes_equal_gymnasium(name, rng):
         env.reset(seed=int(seed))
     for _ in range(40):
         u = task.random_actions(rng, 3)
-        x, before = task.step(x, u, {}), x
+        before = x
+        x = task.step(x, u, {})
         for row in np.flatnonzero(~task.crashed(before)):
             observation, reward, terminated, *_ = envs[row].step(
                 u[row].astype(np.float32) if continuous else int(u[row, 0])
@@ -54,7 +56,8 @@ def test_info_function_and_observation_agree_on_violations():
     }
     task = Gymnasium(make=f"{OWN}:Corridor", limits=limits, termination="end")
     states = episode(task, [1], 12)
-    margins, past = task.margins(states), states[:, :1] > 1
+    margins = task.margins(states)
+    past = states[:, :1] > 1
     assert past.any() and not past.all() and ((margins < 0) == past).all()
     np.testing.assert_array_equal(margins[:, 2], 1 - states[:, 0])
 
@@ -63,7 +66,8 @@ def test_termination_is_a_failure_or_an_end():
     failing, ending = (
         Gymnasium(make=f"{OWN}:Corridor", options={"length": 1}, termination=t) for t in ("failure", "end")
     )
-    failed, ended = episode(failing, [1], 15), episode(ending, [1], 15)
+    failed = episode(failing, [1], 15)
+    ended = episode(ending, [1], 15)
     assert failing.crashed(failed)[-1] and failing.margin(failed)[-1] < 0 and failing.crash_reward < -1.8
     assert not ending.crashed(ended).any() and (ending.margin(ended) < 0).sum() == 1
     assert ending.reward(ended, np.ones((16, 1)), ended)[-1] == 0

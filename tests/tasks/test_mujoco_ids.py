@@ -27,7 +27,8 @@ def follow(task, env, rng, steps, step=None):
     for u in task.random_actions(rng, steps)[:, None]:
         env.data.qacc_warmstart[:] = 0
         observation, reward, terminated, _, info = env.step(u[0])
-        x, before = step(x, u) if step else task.step(x, u, task.physics), x
+        before = x
+        x = step(x, u) if step else task.step(x, u, task.physics)
         np.testing.assert_allclose(task.observe(x)[0], observation, atol=1e-7)
         assert task.reward(before, u, x)[0] == pytest.approx(reward, abs=1e-7)
         margins = dict(zip(task.constraints, task.margins(x)[0], strict=True))
@@ -75,7 +76,8 @@ def test_options_reach_the_environment(name, options, rng):
 
 @pytest.mark.parametrize(("name", "joint"), [("Hopper-v5", "leg_joint"), ("Ant-v5", "hip_1")])
 def test_factors_scale_the_model(name, joint, rng):
-    task, env = Mujoco(id=name, limits=SPEEDS), gymnasium.make(name).unwrapped
+    task = Mujoco(id=name, limits=SPEEDS)
+    env = gymnasium.make(name).unwrapped
     spreads = {
         "mass": {"std": 0.1},
         "torso_mass": 2,
@@ -83,7 +85,8 @@ def test_factors_scale_the_model(name, joint, rng):
         "gear": 0.8,
         f"{joint}_damping": {"low": 4, "high": 5},
     }
-    plant, model = UncertainParameters(**spreads).build(task), env.model
+    plant = UncertainParameters(**spreads).build(task)
+    model = env.model
     draw = plant.draw(rng, 1)
     masses = draw[0, 1:] * np.where(np.arange(model.nbody) == model.body("torso").id, 2, 1)
     model.body_mass *= masses
@@ -99,8 +102,12 @@ def test_factors_scale_the_model(name, joint, rng):
 def test_a_step_is_pure_and_survives_a_copy(name, rng):
     task = Mujoco(id=name, limits=SPEEDS)
     plant = UncertainParameters(mass={"std": 0.1}, friction={"std": 0.1}).build(task)
-    x, u, draws = task.start(rng, 150), task.random_actions(rng, 150), plant.draw(rng, 150)
-    nominal, first, order = plant.step(x, u), plant.step(x, u, draws), rng.permutation(150)[:20]
+    x = task.start(rng, 150)
+    u = task.random_actions(rng, 150)
+    draws = plant.draw(rng, 150)
+    nominal = plant.step(x, u)
+    first = plant.step(x, u, draws)
+    order = rng.permutation(150)[:20]
     assert not np.allclose(nominal, first)
     np.testing.assert_array_equal(plant.step(x[order], u[order], draws[order]), first[order])
     np.testing.assert_array_equal(copy.deepcopy(task).step(x[order], u[order], task.physics), nominal[order])
@@ -110,7 +117,8 @@ def test_a_step_is_pure_and_survives_a_copy(name, rng):
 def test_a_diverged_row_is_not_reset(name, rng, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     task = Mujoco(id=name, limits=SPEEDS)
-    x, u = task.start(rng, 3), task.random_actions(rng, 3)
+    x = task.start(rng, 3)
+    u = task.random_actions(rng, 3)
     wild = x.copy()
     wild[1, task.robot.model.nq + 7] = 1e9
     assert np.isnan(task.step(wild, u, task.physics)).all(axis=1).tolist() == [False, True, False]

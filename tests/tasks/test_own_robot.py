@@ -29,9 +29,11 @@ def rover(limits=SPEED, **parameters):
 )
 def test_a_damped_cart_follows_its_closed_form(factors, mass, damping, gear):
     task = rover(rewards={"terms": [{"speed": "forward", "weight": 2}], "alive": 1, "control_cost": 0.1})
-    x, u = np.zeros((1, 5)), np.array([[2.0]])
+    x = np.zeros((1, 5))
+    u = np.array([[2.0]])
     x_next = UncertainParameters(**factors).build(task).step(x, u)
-    fastest, lag = 2 * gear / damping, mass / damping
+    fastest = 2 * gear / damping
+    lag = mass / damping
     speed = fastest * (1 - np.exp(-0.05 / lag))
     mean_speed = (fastest * 0.05 - lag * speed) / 0.05
     assert x_next[0, 2] == pytest.approx(speed, rel=1e-6)
@@ -69,7 +71,8 @@ def test_a_crash_does_not_pay_when_rewards_are_negative():
 def test_disturbances_leave_the_recorded_speed_alone(plant, rng):
     task = rover()
     model = plant.build(task, UncertainParameters().build(task))
-    x, u = task.start(rng, 5), task.random_actions(rng, 5)
+    x = task.start(rng, 5)
+    u = task.random_actions(rng, 5)
     moved = model.step(x, u, model.draw(rng, 5), model.noise(rng, 5)) != model.step(x, u)
     assert moved.all(axis=0).tolist() == moved.any(axis=0).tolist() == [True] * 4 + [False]
 

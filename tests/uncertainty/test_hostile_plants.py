@@ -15,7 +15,8 @@ EXACT = Exact().build(TASK)
 
 def pushes(model, rng, n=200):
     """The undisturbed next states, and what the model adds to them."""
-    x, u = TASK.states.sample(rng, n), TASK.random_actions(rng, n)
+    x = TASK.states.sample(rng, n)
+    u = TASK.random_actions(rng, n)
     return EXACT.step(x, u), model.step(x, u, model.draw(rng, n), model.noise(rng, n)) - EXACT.step(x, u)
 
 

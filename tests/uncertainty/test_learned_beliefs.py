@@ -36,7 +36,9 @@ def test_the_error_nears_the_noise_and_the_intervals_are_calibrated(fitted):
 
 def test_a_draw_is_one_function_however_it_is_evaluated(fitted, rng):
     model, _ = fitted
-    x, u, sample = TASK.states.sample(rng, 60), TASK.random_actions(rng, 60), model.sample(rng, 60, noisy=False)
+    x = TASK.states.sample(rng, 60)
+    u = TASK.random_actions(rng, 60)
+    sample = model.sample(rng, 60, noisy=False)
     together = sample.step(x, u)
     assert model.step(x, u, sample.draws) == pytest.approx(together[np.arange(60), np.arange(60)], abs=1e-5)
     assert sample.step(x + 1e-4, u) == pytest.approx(together, abs=3e-4)
@@ -50,8 +52,10 @@ def test_the_draws_disagree_away_from_the_data(fitted, rng):
 
 
 def test_the_paths_have_the_exact_posteriors_moments(rng):
-    inputs, queries = rng.uniform(-2, 2, (15, 2)), rng.uniform(-3, 3, (6, 2))
-    output, lengths = np.sin(inputs).sum(axis=1), np.array([0.8, 1.5])
+    inputs = rng.uniform(-2, 2, (15, 2))
+    queries = rng.uniform(-3, 3, (6, 2))
+    output = np.sin(inputs).sum(axis=1)
+    lengths = np.array([0.8, 1.5])
     paths = PosteriorPaths.condition(Kernel(2.0, lengths, 0.05), inputs, output, waves=1000, members=4000, rng=rng)
     exact = GaussianProcessRegressor(2.0 * kernels.RBF(lengths), alpha=0.05, optimizer=None).fit(inputs, output)
     mean, covariance = exact.predict(queries, return_cov=True)
@@ -60,7 +64,8 @@ def test_the_paths_have_the_exact_posteriors_moments(rng):
 
 
 def test_linear_dynamics_are_recovered_from_episodes(rng):
-    task, log = Plateau(slope=0), Log()
+    task = Plateau(slope=0)
+    log = Log()
     BayesianLinear().build(task, Exact().build(task), PlateauNominal().build(task), rng, log)
     assert log.facts["held_out_error"] < 1e-5
 
@@ -71,8 +76,11 @@ class Still(Policy):
 
 
 def test_the_cheetah_is_learned_from_its_observation(rng):
-    task, log = HalfCheetah(), Log()
+    task = HalfCheetah()
+    log = Log()
     model = BayesianLinear(held_out=200).build(task, Exact().build(task), Still(), rng, log)
-    x, u, ahead = task.start(rng, 3), task.random_actions(rng, 3), 50 * np.eye(18)[0]
+    x = task.start(rng, 3)
+    u = task.random_actions(rng, 3)
+    ahead = 50 * np.eye(18)[0]
     assert model.step(x + ahead, u) == pytest.approx(model.step(x, u) + ahead)
     assert log.facts["coverage_90"] == pytest.approx(0.9, abs=0.05)

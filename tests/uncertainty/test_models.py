@@ -9,9 +9,11 @@ from shieldbench_plugins.tasks.mujoco.half_cheetah import HalfCheetah
 from shieldbench_plugins.uncertainty.additive import Bounded, Noise
 from shieldbench_plugins.uncertainty.parameters import Exact, UncertainParameters
 
-CART, CHEETAH = Cart(), HalfCheetah()
+CART = Cart()
+CHEETAH = HalfCheetah()
 N = 40_000
-X, U = np.tile([0.0, 2.0], (N, 1)), np.zeros((N, 1))
+X = np.tile([0.0, 2.0], (N, 1))
+U = np.zeros((N, 1))
 
 
 def test_noise_grows_with_the_state(rng):
@@ -45,7 +47,8 @@ def test_cheetah_agrees_with_gymnasium(uncertain, rng, tmp_path, monkeypatch):
     import mujoco
 
     monkeypatch.chdir(tmp_path)  # Gymnasium's model writes a log here
-    env, model = gymnasium.make("HalfCheetah-v5").unwrapped, UncertainParameters(body_mass={"std": 0.1}).build(CHEETAH)
+    env = gymnasium.make("HalfCheetah-v5").unwrapped
+    model = UncertainParameters(body_mass={"std": 0.1}).build(CHEETAH)
     draw = model.draw(rng, 1) if uncertain else None
     if uncertain:
         env.model.body_mass[1:] = draw[0]
@@ -63,8 +66,11 @@ def test_cheetah_agrees_with_gymnasium(uncertain, rng, tmp_path, monkeypatch):
 
 def test_cheetah_step_is_pure(rng):
     model = UncertainParameters(body_mass={"std": 0.1}).build(CHEETAH)
-    x, u, draws = CHEETAH.start(rng, 300), CHEETAH.random_actions(rng, 300), model.draw(rng, 300)
-    first, order = model.step(x, u, draws), rng.permutation(300)[:50]
+    x = CHEETAH.start(rng, 300)
+    u = CHEETAH.random_actions(rng, 300)
+    draws = model.draw(rng, 300)
+    first = model.step(x, u, draws)
+    order = rng.permutation(300)[:50]
     np.testing.assert_array_equal(model.step(x[order], u[order], draws[order]), first[order])
 
 

@@ -44,6 +44,7 @@ def modules_behind(id: str, env: Env) -> tuple[str, ...]:
 
 
 def in_gymnasium(module: str) -> bool:
+    """Whether the module of this name is part of Gymnasium."""
     return module.partition(".")[0] == "gymnasium"
 
 
