@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from shieldbench.contracts.arrays import Array, Rng
+from shieldbench.contracts.products import Policy
 from shieldbench.contracts.streams import stream
 
 Sampler = Callable[[Rng, int], Array]
@@ -31,6 +32,14 @@ class Chance:
         """What lasts for the next step of each of n episodes, (n, ...)."""
         return sampler(self.rng, n)
 
+    def for_policy(self, policy: Policy, n: int) -> Array:
+        """The uniform numbers for the policy's next step, (n,)."""
+        return self.per_step("policy", _uniform, n)
+
+
+def _uniform(rng: Rng, n: int) -> Array:
+    return rng.random(n)
+
 
 class EpisodeChance(Chance):
     """The benchmark's episodes: each has streams of its own, so it is the same under every filter and in any batch.
@@ -46,17 +55,29 @@ class EpisodeChance(Chance):
         self._steps: dict[str, Iterator[Array]] = {}
 
     def per_episode(self, name: str, sampler: Sampler, n: int) -> Array:
-        return np.concatenate([sampler(rng, 1) for rng in self._streams(name)])
+        return np.concatenate(next(self._rounds(name, sampler, 1)))
 
     def per_step(self, name: str, sampler: Sampler, n: int) -> Array:
         if name not in self._steps:
             self._steps[name] = self._step_by_step(name, sampler)
         return next(self._steps[name])
 
-    def _streams(self, name: str) -> list[Rng]:
-        return [stream(self.seed, name, episode) for episode in self.episodes]
+    def for_policy(self, policy: Policy, n: int) -> Array:
+        ignores_them = type(policy).act is Policy.act
+        return np.full(n, 0.5) if ignores_them else super().for_policy(policy, n)
 
     def _step_by_step(self, name: str, sampler: Sampler) -> Iterator[Array]:
-        streams = self._streams(name)
+        for samples in self._rounds(name, sampler, STEPS_AT_ONCE):
+            yield from np.stack(samples, axis=1)
+
+    def _rounds(self, name: str, sampler: Sampler, rows: int) -> Iterator[list[Array]]:
+        """The next rows from each episode's stream. Streams are dear, so rows without columns get only one."""
+        streams = (stream(self.seed, name, episode) for episode in self.episodes)
+        first_stream = next(streams)
+        first = sampler(first_stream, rows)
+        while not np.size(first):
+            yield [first] * len(self.episodes)
+        others = list(streams)
+        yield [first, *(sampler(rng, rows) for rng in others)]
         while True:
-            yield from np.stack([sampler(rng, STEPS_AT_ONCE) for rng in streams], axis=1)
+            yield [sampler(rng, rows) for rng in (first_stream, *others)]

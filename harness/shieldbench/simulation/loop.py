@@ -158,7 +158,7 @@ class ClosedLoop:
     def _propose(self) -> Array:
         if self.policy is None:
             raise ValueError("a closed loop without a policy needs the actions of each step")
-        uniform = self.chance.per_step("policy", np.random.Generator.random, len(self))
+        uniform = self.chance.for_policy(self.policy, len(self))
         return checked_actions(self.task, self.policy.act(self._shown.copy(), uniform), len(self), "the nominal policy")
 
     def _decide(self, proposed: Array) -> Decision:
