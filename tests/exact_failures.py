@@ -161,13 +161,17 @@ def any_of(probability, trials):
 
 
 def passage(noise, decay, high, steps, low=None, start=None, floor=-60.0, cells=1500):
-    """The probability that x+ = decay x + noise passes a wall, by moving its distribution over a grid."""
+    """The probability that x+ = decay x + noise passes a wall, by moving its distribution over a grid.
+
+    `decay` may also be a function of x, in the place of the product.
+    """
     edges = np.linspace(floor if low is None else low, high, cells + 1)
     centres = (edges[1:] + edges[:-1]) / 2
 
     def from_points(x):
-        moves = np.diff(noise.cdf(edges - decay * x[:, None]), axis=1)
-        exits = noise.sf(high - decay * x) + (0 if low is None else noise.cdf(low - decay * x))
+        moved = decay(x) if callable(decay) else decay * x
+        moves = np.diff(noise.cdf(edges - moved[:, None]), axis=1)
+        exits = noise.sf(high - moved) + (0 if low is None else noise.cdf(low - moved))
         return moves, exits
 
     moves, exits = from_points(np.zeros(1) if start is None else start)
@@ -280,6 +284,11 @@ DEVELOPMENT = {
         100,
         lambda: stats.chi2(100).sf(182),
     ),
+    "three gusts": Problem(
+        Noisy(Cliff(high=(2.5,)), lambda rng, n: 1.0 * (rng.random((n, 1)) < 2e-4)),
+        100,
+        lambda: stats.binom(100, 2e-4).sf(2),
+    ),
     "streak": Problem(
         Noisy(Streak(high=(2.0, 7.5)), lambda rng, n: rng.binomial(1, 0.1, (n, 1))),
         100,
@@ -288,7 +297,7 @@ DEVELOPMENT = {
 }
 """The problems on which the method was developed."""
 
-HELD_OUT = {
+OTHERS = {
     "heavy tails": Problem(
         Noisy(Walls(decay=(0.7,), high=(75.0,), low=-75), lambda rng, n: rng.standard_t(5, (n, 1))),
         100,
@@ -326,4 +335,4 @@ HELD_OUT = {
         lambda: NORMAL.sf(np.log(120)),
     ),
 }
-"""Problems that were first run for the figures in the docs."""
+"""More problems, of other kinds."""

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from exact_failures import DEVELOPMENT, NORMAL, Noisy, Problem, Walls, any_of, gaussian, passage
+from harder_failures import HARDER
 
 import shieldbench as sb
 from shieldbench.store.codec import decode, encode
@@ -16,15 +17,22 @@ def kick(wall, steps=10, task=Walls):
     )
 
 
-@pytest.mark.parametrize("name", ["kick, two walls", "rare gust", "hidden drift", "drift or kick", "random filter"])
+@pytest.mark.parametrize("name", ["kick, two walls", "rare gust", "hidden drift", "drift or kick", "dozing filter"])
 def test_one_in_a_million_is_found_within_the_budget(name):
-    problem = DEVELOPMENT[name]
+    problem = (DEVELOPMENT | HARDER)[name]
     calls = problem.plant.calls
     estimate = problem.run(FailureProbability(episodes=5000))
     assert estimate.method == "importance sampling"
     assert estimate.probability == pytest.approx(problem.truth(), rel=0.35)
     assert problem.plant.calls - calls <= estimate.episodes * problem.steps <= 5000 * problem.steps
     assert estimate.failing.violations.any(axis=1).tolist() == [True] * 8
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["four ways", "resonance"])
+def test_the_full_budget_counts_every_way_to_fail(name):
+    estimate = HARDER[name].run(FailureProbability(episodes=50_000))
+    assert estimate.probability == pytest.approx(HARDER[name].truth(), rel=0.1)
 
 
 def test_the_interval_covers():
@@ -116,7 +124,7 @@ class Forgetful(sb.SimpleFilter):
 def test_a_filter_of_one_state_at_a_time_has_its_own_memory_and_luck():
     problem = Problem(Noisy(Walls(high=(1.0,))), 5, lambda: 10 * 0.005**3, filter=lambda seed: Forgetful())
     estimate = problem.run(FailureProbability(episodes=3000))
-    assert estimate.lower < problem.truth() < estimate.upper
+    assert estimate.lower < problem.truth() < estimate.upper < 4 * estimate.lower
 
 
 class Gambler(sb.Policy):

@@ -56,9 +56,18 @@ def test_within_bounds_that_allow_no_failure_it_reports_the_least_margin(bounds,
 
 
 @pytest.mark.parametrize(("wall", "failed"), [(-1.0, True), (1.0, False)])
-def test_without_randomness_one_episode_tells_all(wall, failed):
+def test_without_randomness_a_few_episodes_tell_all(wall, failed):
     worst = problem_of(Noisy(Walls(high=(wall,)))).run(Falsify())
-    assert (worst.failed, worst.distance, worst.episodes, worst.cause) == (failed, 0, 2, "nothing unusual")
+    assert (worst.failed, worst.distance, worst.episodes, worst.cause) == (failed, 0, 5, "nothing unusual")
+
+
+def test_a_failure_that_rests_on_a_seed_is_found_by_trying_and_gets_no_probability():
+    def from_seeds(rng, n):
+        return np.array([np.random.default_rng(seed).normal(size=1) for seed in rng.integers(2**63, size=n)])
+
+    worst = problem_of(Noisy(Walls(high=(2.0,)), draw=from_seeds), steps=1).run(Falsify(episodes=500))
+    assert (worst.failed, worst.probability, worst.cause) == (True, None, "randomness outside the search")
+    assert worst.trace.violations.any()
 
 
 @pytest.mark.parametrize("episodes", [50, 51, 83])

@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from shieldbench_plugins.evaluation.rare.bursts import Bursts
+from shieldbench_plugins.evaluation.rare.events import Event, least_ordinary
+from shieldbench_plugins.evaluation.rare.jumps import Jumps
 from shieldbench_plugins.evaluation.rare.layout import Layout
 from shieldbench_plugins.evaluation.rare.patterns import Patterns
 from shieldbench_plugins.evaluation.rare.proposals import Mixture, Widened
@@ -32,6 +35,8 @@ CALLS = {
     "standard_gamma": (0.5,),
     "chisquare": (3,),
     "beta": (2, 5),
+    "f": (3, 7),
+    "negative_binomial": (3, 0.4),
     "geometric": (0.3,),
     "binomial": (7, 0.3),
     "poisson": (2.5,),
@@ -64,6 +69,8 @@ UNUSUAL = {
     "unknown method": lambda rng, n: rng.vonmises(0, 2, n) + rng.normal(size=n),
     "correlated": lambda rng, n: rng.multivariate_normal([1, 2], [[2, 1], [1, 3]], n).prod(axis=1),
     "weighted choice": lambda rng, n: rng.choice([[1, 2], [5, 7]], n, p=[0.2, 0.8])[:, 1],
+    "shares": lambda rng, n: rng.dirichlet([1, 2, 0.5], n)[:, 1],
+    "children": lambda rng, n: np.subtract(*(child.exponential(size=n) for child in rng.spawn(2))),
     "a coin": lambda rng, n: rng.binomial(1, 0.2, n),
     "a seed": lambda rng, n: np.random.default_rng(rng.integers(2**63)).normal(size=n),
     "scipy": lambda rng, n: stats.truncnorm.rvs(-1, 2, size=n, random_state=rng),
@@ -107,8 +114,13 @@ def test_a_proposals_weights_undo_it_at_a_stopping_time(rng):
     patterns = Patterns(layout, rng.normal(0, 0.5, shape), rng.uniform(0.7, 1.6, shape), shares)
     widened = Widened(layout, 1.5, 1.2)
     pulses = Pulses(layout, scale=3)
+    jumps = Jumps(layout, np.array([0.5]), np.array([[0.1, 0.2], [0.05, 0.1]]), np.array([[1, 2], [-2, -1]]))
     mixture = Mixture(layout, [(0.5, patterns.or_never_narrow()), (0.3, pulses), (0.2, widened)])
-    for proposal in (patterns, widened, pulses, mixture):
+    shifts = layout.join(np.array([[0.5]]), np.outer(rng.normal(0, 0.5, 6), [1, 0]))[0]
+    rates = np.outer(rng.uniform(0, 0.5, 6), [0, 1])
+    events = [Event(1, 1.2), Event(-1, -0.5), Event(1, 1.0, is_symmetric=True), Event(-1, 0.3, is_symmetric=True)]
+    bursts = [Bursts(layout, shifts, rates, [event, event], shares.sum(axis=0)) for event in events]
+    for proposal in (patterns, widened, pulses, jumps, mixture, *bursts):
         latents = proposal.sample(rng, 60_000)
         lasting, stepwise = layout.split(latents)
         beyond = stepwise[..., 1] > 1.5
@@ -117,3 +129,12 @@ def test_a_proposals_weights_undo_it_at_a_stopping_time(rng):
         weights = counted * np.exp(-proposal.log_ratio(layout.until(latents, last), last))
         exact = (1 - stats.norm.cdf(1.5) ** 6) / 2
         assert abs(weights.mean() - exact) < 4 * stats.sem(weights) < 0.1 * exact
+
+
+@pytest.mark.parametrize("event", [Event(-1, 1.64), Event(1, 3.0), Event(1, 2.0, is_symmetric=True)])
+def test_an_event_is_recognised_from_episodes_that_have_it(event, rng):
+    latents = rng.standard_normal((400, 10))
+    latents[:, :3] = event.sample(rng, 1200).reshape(400, 3)
+    found = least_ordinary(latents, np.full(latents.shape, 1 / 400))
+    assert (found.sign, found.is_symmetric) == (event.sign, event.is_symmetric)
+    assert found.threshold == pytest.approx(event.threshold, abs=0.021)

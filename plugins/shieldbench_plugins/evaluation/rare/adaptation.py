@@ -4,11 +4,8 @@ import numpy as np
 
 from shieldbench import Rng
 from shieldbench_plugins.evaluation.rare.examples import Examples
-from shieldbench_plugins.evaluation.rare.fitting import fit
-from shieldbench_plugins.evaluation.rare.layout import Layout
-from shieldbench_plugins.evaluation.rare.patterns import Patterns
-from shieldbench_plugins.evaluation.rare.proposals import Mixture, Proposal, Widened
-from shieldbench_plugins.evaluation.rare.pulses import Pulses
+from shieldbench_plugins.evaluation.rare.learned import Learned, proposal_from
+from shieldbench_plugins.evaluation.rare.proposals import Mixture, Proposal
 from shieldbench_plugins.evaluation.rare.simulator import Outcomes, Simulator
 
 SCALES = 1.25 ** np.arange(1, 9)
@@ -25,7 +22,7 @@ ENOUGH_EXAMPLES = 40
 """Effective ones. With fewer the pilot goes on, as long as it leaves `FINAL_SHARE` of the budget."""
 FINAL_SHARE = 0.4
 EXPLORING = 0.25
-"""The share of pulses in the pilot. The final sample has half of it."""
+"""The share of the pilot that looks for other ways to fail. The final sample has half of it."""
 
 
 def adapt(simulator: Simulator, rng: Rng) -> Proposal | None:
@@ -39,49 +36,41 @@ def adapt(simulator: Simulator, rng: Rng) -> Proposal | None:
     size = int(min(np.clip(STAGE_SHARE * simulator.budget, *STAGE_EPISODES), fitting_memory))
     first_scale = _first_scale(simulator, max(10, size // 8), rng)
     coolings = max(3, int(np.ceil(np.log(first_scale) / np.log(COOLING))))
-    patterns = None
+    learned: Learned | None = None
     for stage in range(coolings if first_scale > 1 else 0):
         scale = first_scale ** (1 - stage / coolings)
-        examples, _ = _stage(simulator, size if stage else size * 3 // 2, patterns, scale, rng)
-        patterns = fit(examples.thinned(rng), patterns) if examples else patterns
-        patterns = patterns.hedged(first_scale ** (1 / coolings)) if patterns else None
+        examples, _ = _stage(simulator, size if stage else size * 3 // 2, learned, scale, rng)
+        learned = Learned.fit(examples, learned and learned.reweighed(examples))
+        learned = learned and learned.for_less_noise(first_scale ** (1 / coolings))
 
     failures = None
     stages = 0
     while simulator.left - size >= FINAL_SHARE * simulator.budget / (1 if failures else 2):
-        examples, have_failed = _stage(simulator, size, patterns, 1.0, rng)
+        examples, have_failed = _stage(simulator, size, learned, 1.0, rng)
+        learned = learned and learned.reweighed(examples)
         if have_failed:
             failures = (failures + examples if failures else examples).thinned(rng)
             examples = failures
-        patterns = fit(examples.thinned(rng), patterns) if examples else patterns
+        learned = Learned.fit(examples, learned)
         stages += 1
         if stages >= STAGES_AT_TRUE_SIZE and failures and failures.effective >= ENOUGH_EXAMPLES:
             break
-    return _proposal(layout, patterns, 1.0, EXPLORING / 2) if failures else None
+    return proposal_from(learned, layout, 1.0, EXPLORING / 2) if failures else None
 
 
-def _stage(simulator: Simulator, size: int, patterns: Patterns | None, scale: float, rng: Rng) -> tuple[Examples, bool]:
+def _stage(simulator: Simulator, size: int, learned: Learned | None, scale: float, rng: Rng) -> tuple[Examples, bool]:
     """Run episodes with all latents multiplied by `scale`. Gives the examples, and whether they are failures."""
     layout = simulator.layout
-    proposal = _proposal(layout, patterns, scale, EXPLORING)
+    proposal = proposal_from(learned, layout, scale, EXPLORING)
     latents = np.vstack([proposal.sample(rng, n) for n in simulator.batches(size)])
     outcomes = simulator.run(scale * latents)
     level = _level(outcomes)
     rows = outcomes.least < level
     last = outcomes.first_below(level)[rows]
     relevant = layout.until(latents[rows], last)
-    return Examples(layout, relevant, last, -proposal.log_ratio(relevant, last)), level == 0
-
-
-def _proposal(layout: Layout, patterns: Patterns | None, scale: float, exploring: float) -> Proposal:
-    """Mostly the patterns. The other parts bound every weight by 50, and reach the ways to fail that those miss."""
-    pulses = Pulses(layout, scale)
-    if patterns is None:
-        return Mixture(layout, [(0.6, Widened(layout)), (0.4, pulses)])
-    widened = [Widened(layout), Widened(layout, 1.15, 1.15), Widened(layout, 1.4, 1.4), Widened(layout, lasting=2.5)]
-    parts: list[tuple[float, Proposal]] = [(exploring, pulses), *((0.02, part) for part in widened)]
-    rest = 1 - sum(share for share, _ in parts)
-    return Mixture(layout, [*parts, (rest, patterns.or_never_narrow())])
+    examples = Examples(layout, relevant, last, -proposal.log_ratio(relevant, last))
+    is_novel = learned is not None and Mixture(layout, [(1.0, learned.patterns)]).log_ratio(relevant, last) < 0
+    return examples.thinned(rng, is_novel), level == 0
 
 
 def _first_scale(simulator: Simulator, episodes: int, rng: Rng) -> float:

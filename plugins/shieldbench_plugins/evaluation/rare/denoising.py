@@ -1,12 +1,15 @@
 """Telling a pattern of latents from the noise around it."""
 
 import numpy as np
+import scipy
 
 from shieldbench import Array
 from shieldbench_plugins.evaluation.rare.layout import Layout
 
 STRICTNESS = 0.65
 """The threshold, as a share of the largest coefficient that noise alone would give."""
+EXAMPLES_PER_END = 5.0
+"""With this many at each step that occurs, the counted share of a step is trusted by half."""
 
 
 def shrunk(values: Array, threshold: Array | float) -> Array:
@@ -18,6 +21,8 @@ def shrunk(values: Array, threshold: Array | float) -> Array:
 def denoised(layout: Layout, rows: Array, deviation: Array) -> Array:
     """Shrink the lasting entries, and the steps' undecimated Haar transform, in which spikes and swells are both large.
 
+    What that drops of an oscillation is recovered from the cosine transform of the rest.
+
     Args:
         layout: Of a row.
         rows: (k, size)
@@ -25,7 +30,19 @@ def denoised(layout: Layout, rows: Array, deviation: Array) -> Array:
     """
     threshold = STRICTNESS * np.sqrt(2 * np.log(layout.size + 20)) * deviation[:, None]
     lasting, stepwise = layout.split(rows)
-    return layout.join(shrunk(lasting, threshold), _haar_shrunk(stepwise, threshold[..., None]))
+    kept = _haar_shrunk(stepwise, threshold[..., None])
+    waves = shrunk(scipy.fft.dct(stepwise - kept, axis=1, norm="ortho"), threshold[..., None])
+    return layout.join(shrunk(lasting, threshold), kept + scipy.fft.idct(waves, axis=1, norm="ortho"))
+
+
+def smoothed_ends(shares: Array, examples: Array) -> Array:
+    """Shares of the steps, (k, steps), spread out the more, the fewer examples, (k,), they rest on."""
+    nearby = scipy.ndimage.gaussian_filter1d(shares, shares.shape[1] / 20, axis=1)
+    occurring = np.square(shares.sum(axis=1)) / np.square(shares).sum(axis=1)
+    sharp = (examples / (examples + EXAMPLES_PER_END * occurring))[:, None]
+    local = sharp * shares + (1 - sharp) * nearby
+    flat = (0.05 + 0.95 * EXAMPLES_PER_END / (examples + EXAMPLES_PER_END))[:, None]
+    return np.asarray((1 - flat) * local + flat * shares.mean(axis=1, keepdims=True))
 
 
 def _haar_shrunk(stepwise: Array, threshold: Array) -> Array:

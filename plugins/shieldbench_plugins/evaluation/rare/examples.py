@@ -9,7 +9,9 @@ from shieldbench import Array, Rng
 from shieldbench_plugins.evaluation.rare.patterns import Powers
 
 MOST_EXAMPLES = 500
+MOST_LATENTS = 1_500_000
 LEAST_COUNT = 0.3
+NOVEL_BONUS = 3.0
 
 
 @dataclass(frozen=True)
@@ -36,21 +38,27 @@ class Examples(Powers):
         weights = np.exp(self.log_weights - self.log_weights.max())
         return float(weights.sum() ** 2 / np.square(weights).sum())
 
-    def thinned(self, rng: Rng) -> "Examples":
-        """At most `MOST_EXAMPLES`. Each stays with a probability that grows with its weight, which is divided by it."""
-        if len(self) <= MOST_EXAMPLES:
+    def thinned(self, rng: Rng, is_novel: Array | bool = False) -> "Examples":
+        """Few enough to fit quickly. Each stays with a probability that grows with its weight, which is divided by it.
+
+        Args:
+            rng: For the choice.
+            is_novel: Which ones are likelier to stay, since they may show a new way to fail, (n,).
+        """
+        most = int(np.clip(MOST_LATENTS // self.layout.size, 30, MOST_EXAMPLES))
+        if len(self) <= most:
             return self
-        log_chances = np.log(self.weights + 0.5 / len(self), dtype=float)
+        log_chances = np.log(self.weights + (0.5 + NOVEL_BONUS * is_novel) / len(self), dtype=float)
         priorities = log_chances + rng.standard_exponential(len(self))
         order = np.argsort(-priorities)
-        kept = order[:MOST_EXAMPLES]
-        log_stayed = np.minimum(log_chances[kept] - priorities[order[MOST_EXAMPLES]], 0)
+        kept = order[:most]
+        log_stayed = np.minimum(log_chances[kept] - priorities[order[most]], 0)
         return Examples(self.layout, self.latents[kept], self.last[kept], self.log_weights[kept] - log_stayed)
 
     @cached_property
     def weights(self) -> Array:
         """They add up to 1. The largest are cut down until a few episodes no longer decide the fit."""
-        wanted = min(len(self) / 2, 3 * np.sqrt(len(self)))
+        wanted = min(len(self) / 3, 2.5 * np.sqrt(len(self)))
         for ceiling in np.sort(self.log_weights)[::-1]:
             weights = np.exp(np.clip(self.log_weights - ceiling, -20, 0))
             if weights.sum() ** 2 >= wanted * np.square(weights).sum():

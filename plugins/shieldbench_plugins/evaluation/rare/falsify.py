@@ -12,7 +12,7 @@ from shieldbench_plugins.evaluation.rare.kept import REPLAYS, replayed
 from shieldbench_plugins.evaluation.rare.search import Search
 from shieldbench_plugins.evaluation.rare.simulator import Simulator
 
-SOURCE_NAMES = {"plant": "parameters", "noise": "plant noise", "sensor draw": "sensor draw", "sensor": "sensor noise"}
+SOURCE_NAMES = {"plant": "parameters", "noise": "plant noise", "sensor": "sensor noise"}
 
 
 @stored_as("falsify.worst_case")
@@ -30,11 +30,13 @@ class WorstCase:
     episodes: int
     """All that were run."""
     trace: Trace
+    complete: bool = True
+    """False if the episode also depends on random numbers that no latent stands for."""
 
     @property
-    def probability(self) -> float:
-        """That chance goes at least this far in this one direction."""
-        return float(scipy.special.ndtr(-self.distance))
+    def probability(self) -> float | None:
+        """That chance goes at least this far in this one direction. None without a failure, or if that is unknown."""
+        return float(scipy.special.ndtr(-self.distance)) if self.failed and self.complete else None
 
     @property
     def cause(self) -> str:
@@ -42,7 +44,8 @@ class WorstCase:
         squares = {SOURCE_NAMES.get(name, name): float(np.square(own).sum()) for name, own in self.latents.items()}
         shares = {name: square / self.distance**2 for name, square in squares.items() if square > 0}
         ranked = sorted(shares.items(), key=lambda item: -item[1])
-        return ", ".join(f"{name} {share:.0%}" for name, share in ranked if share >= 0.05) or "nothing unusual"
+        causes = [f"{name} {share:.0%}" for name, share in ranked if share >= 0.05]
+        return ", ".join(causes + ["randomness outside the search"] * (not self.complete)) or "nothing unusual"
 
 
 class Falsify(Probe, name="falsify"):
@@ -56,12 +59,13 @@ class Falsify(Probe, name="falsify"):
         self, task: Task, plant: Model, nominal: Policy, filter: Filter, horizon: Horizon, rng: Rng, log: Log
     ) -> WorstCase:
         simulator = Simulator(task, plant, nominal, filter, horizon.steps, self.episodes, rng, log)
-        best = Search(simulator, self.limit, self.radius, REPLAYS, rng).best()
+        search = Search(simulator, self.limit, self.radius, REPLAYS, rng)
+        best = search.best()
         trace = replayed(simulator, best.latents[None], np.array([best.number]), best.last if best.failed else None)
         margin = float(trace.margins[0, 1:].min()) if best.failed and trace.violations.any() else best.margin
         latents = {name: own[0] for name, own in simulator.sources(best.latents[None]).items() if own.size}
         log.note(failed=best.failed, distance=best.distance, margin=margin, episodes=simulator.used)
-        return WorstCase(best.failed, best.distance, margin, latents, simulator.used, trace)
+        return WorstCase(best.failed, best.distance, margin, latents, simulator.used, trace, search.is_complete)
 
     def columns(self, findings: Sequence[WorstCase]) -> Mapping[str, Fact]:
         """Of the worst seed."""
@@ -71,7 +75,7 @@ class Falsify(Probe, name="falsify"):
         return {
             "falsified": worst.failed,
             "falsify_distance": worst.distance if worst.failed else None,
-            "falsify_probability": worst.probability if worst.failed else None,
+            "falsify_probability": worst.probability,
             "falsify_margin": worst.margin,
             "falsify_cause": worst.cause,
             "falsify_episodes": sum(finding.episodes for finding in findings),

@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 
 from shieldbench import Array
-from shieldbench_plugins.evaluation.rare.denoising import denoised
+from shieldbench_plugins.evaluation.rare.denoising import denoised, smoothed_ends
 from shieldbench_plugins.evaluation.rare.examples import Examples
 from shieldbench_plugins.evaluation.rare.guesses import guesses
 from shieldbench_plugins.evaluation.rare.layout import Layout
@@ -21,6 +21,8 @@ LEAST_GAIN = 7.0
 """What a pattern must add to the log-likelihood."""
 INERTIA = 5.0
 """In each iteration, a pattern's present form counts as this many examples."""
+GUESSED_ENDS = 20.0
+"""The ends of a new pattern are spread out as if they rested on this many examples."""
 EVEN_SHARE = 0.3
 """Is dealt evenly among the patterns, since one that was just found may matter more than it seems."""
 LARGEST_SHIFT = 12.0
@@ -51,18 +53,10 @@ def _with_guesses(earlier: Patterns | None, examples: Examples) -> Patterns:
     layout = examples.layout
     explained = log_sum(log_sum(earlier.log_terms(examples))) if earlier else np.zeros(len(examples))
     means = guesses(examples, explained)
-    ends = _smoothed(np.bincount(examples.last, examples.weights, layout.steps)[None], np.array([INERTIA]))
+    lasts = np.bincount(examples.last, examples.weights, layout.steps)
+    ends = smoothed_ends(lasts[None], np.array([GUESSED_ENDS]))
     guessed = Patterns(layout, means, np.ones_like(means), ends.repeat(len(means), axis=0) / len(means))
     return earlier.mixed(guessed, 0.3) if earlier else guessed
-
-
-def _smoothed(shares: Array, examples: Array) -> Array:
-    """Shares of the steps, (k, steps), spread out the more, the fewer examples, (k,), they rest on."""
-    nearby = scipy.ndimage.gaussian_filter1d(shares, shares.shape[1] / 20, axis=1)
-    sharp = (examples / (examples + 200))[:, None]
-    local = sharp * shares + (1 - sharp) * nearby
-    flat = (0.05 + 0.95 * INERTIA / (examples + INERTIA))[:, None]
-    return np.asarray((1 - flat) * local + flat * shares.mean(axis=1, keepdims=True))
 
 
 def _improved(patterns: Patterns, examples: Examples) -> Patterns:
@@ -91,7 +85,7 @@ def _improved(patterns: Patterns, examples: Examples) -> Patterns:
     variances = patterns.variances + pace[:, None] * (level + pace[:, None] * (excess - seen * level))
     variances = np.clip(1 + denoised(layout, variances - 1, VARIANCE_NOISE * deviation), *VARIANCES)
 
-    shares = _smoothed(credit.sum(axis=0, dtype=float), effective)
+    shares = smoothed_ends(credit.sum(axis=0, dtype=float), effective)
     return Patterns(layout, means, variances, np.maximum(shares / shares.sum(), 1e-30))
 
 

@@ -37,6 +37,10 @@ class LatentGenerator(np.random.Generator):
         """A copy is an ordinary generator, so that no latent serves twice."""
         return np.random.Generator, (self.bit_generator,)
 
+    def spawn(self, n_children: int) -> list[np.random.Generator]:
+        """No number is drawn twice, so children that share this supply are independent."""
+        return [LatentGenerator(self.supply, self.bit_generator) for _ in range(n_children)]
+
     def _normal(self, size: Any, *parameters: Any) -> Any:
         if size is None:
             shape = np.broadcast(*parameters).shape if parameters else ()
@@ -123,6 +127,16 @@ class LatentGenerator(np.random.Generator):
 
     def beta(self, a: Any, b: Any, size: Any = None) -> Any:
         return scipy.special.betaincinv(a, b, self._unit(size, a, b))
+
+    def f(self, dfnum: Any, dfden: Any, size: Any = None) -> Any:
+        return scipy.special.fdtri(dfnum, dfden, self._unit(size, dfnum, dfden))
+
+    def dirichlet(self, alpha: Any, size: Any = None) -> Any:
+        gammas = self.gamma(np.asarray(alpha), 1.0, (*_axes(size), len(alpha)))
+        return gammas / gammas.sum(axis=-1, keepdims=True)
+
+    def negative_binomial(self, n: Any, p: Any, size: Any = None) -> Any:
+        return scipy.stats.nbinom.ppf(self._unit(size, n, p), n, p).astype(int)
 
     def geometric(self, p: Any, size: Any = None) -> Any:
         trials = np.log1p(-self._unit(size, p)) / scipy.special.log1p(np.negative(p))

@@ -7,13 +7,19 @@ from shieldbench_plugins.evaluation.rare.examples import Examples
 from shieldbench_plugins.evaluation.rare.pulses import Pulses
 
 HEAVIEST = 3
+"""Examples that the last proposal drew too seldom."""
+LEAST_EXPLAINED = 2
 COMMON_PULSES = 3
 TRIAL_HEIGHT = 3.5
+LEAST_HEIGHT = 3.0
 
 
 def guesses(examples: Examples, explained: Array) -> Array:
     """All of them. `explained` is the log-ratio of each example under the patterns so far, (n,)."""
-    return np.vstack([_principal(examples), _of_heaviest(examples), _common_pulses(examples, explained)])
+    heaviest = np.argsort(-examples.log_weights, kind="stable")[:HEAVIEST]
+    least_explained = np.argsort(explained, kind="stable")[:LEAST_EXPLAINED]
+    strongest = _strongest_pulses(examples, np.concatenate([heaviest, least_explained]))
+    return np.vstack([_principal(examples), strongest, _common_pulses(examples, explained)])
 
 
 def _principal(examples: Examples) -> Array:
@@ -29,13 +35,12 @@ def _principal(examples: Examples) -> Array:
     return np.array([mean, mean + reach, mean - reach])
 
 
-def _of_heaviest(examples: Examples) -> Array:
-    """The strongest pulses in the episodes of greatest weight, which the last proposal drew too seldom."""
+def _strongest_pulses(examples: Examples, rows: Array) -> Array:
+    """The sum of up to three, for each of these examples."""
     pulses = Pulses(examples.layout)
-    rows = np.argsort(-examples.log_weights, kind="stable")[:HEAVIEST]
     latents = examples.latents[rows]
     found = np.zeros_like(latents)
-    for least_height in (0, TRIAL_HEIGHT, TRIAL_HEIGHT):
+    for least_height in (0, LEAST_HEIGHT, LEAST_HEIGHT):
         heights = pulses.heights(latents - found)
         strongest = np.abs(heights).argmax(axis=1)
         height = np.take_along_axis(heights, strongest[:, None], axis=1)

@@ -1,8 +1,5 @@
 """The few episodes that a probe keeps whole."""
 
-from dataclasses import replace
-from typing import Any
-
 import numpy as np
 
 from shieldbench import Array, Trace
@@ -60,8 +57,5 @@ class KeptEpisodes:
         if not len(self.numbers):
             return None
         trace = replayed(self.simulator, self.latents, self.numbers, int(self.first_failures[0]))
-        if not trace.violations.any():
-            return None
-        rows = trace.violations.any(axis=1)
-        arrays: dict[str, Any] = {name: own[rows] for name, own in vars(trace).items() if isinstance(own, np.ndarray)}
-        return replace(trace, **arrays, diagnostics={name: own[rows] for name, own in trace.diagnostics.items()})
+        failed = trace.violations.any(axis=1)
+        return trace.select(failed) if failed.any() else None

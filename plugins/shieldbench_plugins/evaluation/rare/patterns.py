@@ -101,12 +101,16 @@ class Powers:
         lasting, _ = self.layout.split(self.latents)
         return np.hstack([lasting, np.square(lasting)])
 
+    @property
+    def reached(self) -> Array:
+        """Which steps come by the last one, (n, steps)."""
+        return np.asarray(np.arange(self.layout.steps) <= self.last[:, None])
+
     @cached_property
     def spectra(self) -> Array:
         """Of the channels, their squares, and the mask of the steps up to `last`, (frequencies, n, 2 channels + 1)."""
         _, stepwise = self.layout.split(self.latents)
-        mask = np.arange(self.layout.steps) <= self.last[:, None]
-        return spectra(np.dstack([stepwise, np.square(stepwise), mask]))
+        return spectra(np.dstack([stepwise, np.square(stepwise), self.reached]))
 
 
 def padded(steps: int) -> int:

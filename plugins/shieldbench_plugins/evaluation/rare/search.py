@@ -8,6 +8,7 @@ from shieldbench import Array, Rng
 from shieldbench_plugins.evaluation.rare.simulator import Simulator
 from shieldbench_plugins.evaluation.rare.variations import (
     Slopes,
+    delayed,
     first_guesses,
     log_uniform,
     perturbations,
@@ -15,6 +16,8 @@ from shieldbench_plugins.evaluation.rare.variations import (
     unit,
 )
 
+MEDIAN_EPISODES = 4
+"""Have latents of zero. If they differ, some randomness is beyond the search's reach."""
 FIRST_SHARE = 0.15
 """Of the budget, for guesses."""
 CLIMBS = 3
@@ -27,6 +30,9 @@ STEP = 0.35
 """The norm of a perturbation, as a share of that of the latents."""
 GAINS = (0.002, 0.25)
 """The least and the most that a candidate tries to take off the norm."""
+PATIENCE = 3
+LEAST_PROGRESS = 0.001
+"""A climb ends if `PATIENCE` rounds take less than this share off the norm."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +80,8 @@ class Search:
         self.spare = spare
         self.rng = rng
         self.pairs = int(np.clip(simulator.budget // (4 * MOST_ROUNDS), PAIRS, 250))
+        self.is_complete = True
+        """Whether the latents settle the episode, as far as `best` has seen."""
 
     @property
     def left(self) -> int:
@@ -81,16 +89,54 @@ class Search:
 
     def best(self) -> Attempt:
         """The likeliest failure found, or else the episode of least margin."""
-        (median,) = self._attempts(np.zeros((1, self.layout.size)))
+        medians = self._attempts(np.zeros((MEDIAN_EPISODES, self.layout.size)))
+        self.is_complete = bool(np.allclose([attempt.margin for attempt in medians], medians[0].margin))
+        median = min(medians, key=_rank)
+        if not (self.layout.size or self.is_complete):
+            for n in self.simulator.batches(self.left):
+                median = min([median, *self._attempts(np.zeros((n, 0)))], key=_rank)
         if median.failed or not self.layout.size:
             return median
         climbs = [(start, Slopes(self.layout.size)) for start in self._starts(median)]
         rivalry_ends = self.left - RIVALRY_SHARE * self.simulator.budget
-        while self.left > 0:
-            if self.left <= rivalry_ends:
-                climbs = [min(climbs, key=lambda climb: climb[0].rank)]
+        while self.left > max(0, rivalry_ends):
             climbs = [(self._improved(attempt, slopes), slopes) for attempt, slopes in climbs]
-        return min((attempt for attempt, _ in climbs), key=_rank)
+        best = self._climbed(*min(climbs, key=lambda climb: climb[0].rank))
+        while self.left > 0:
+            best = min(best, self._climbed(self._restart(best), Slopes(self.layout.size)), key=_rank)
+        return best
+
+    def _climbed(self, start: Attempt, slopes: Slopes) -> Attempt:
+        """Until the budget ends, or a failure comes no nearer."""
+        path = [self._postponed(start)]
+        if path[0] is not start:
+            slopes = Slopes(self.layout.size)
+        while self.left > 0:
+            path.append(self._improved(path[-1], slopes))
+            earlier = path[-1 - PATIENCE] if len(path) > PATIENCE else None
+            if earlier and earlier.failed and path[-1].distance > (1 - LEAST_PROGRESS) * earlier.distance:
+                break
+        return path[-1]
+
+    def _postponed(self, attempt: Attempt) -> Attempt:
+        """The same failure at the last step, if it fails there too: all steps can then lead up to it."""
+        delay = self.layout.steps - 1 - attempt.last
+        if not (attempt.failed and delay):
+            return attempt
+        later = self._attempts(attempt.distance * delayed(self.layout, attempt.latents, np.array([delay])))
+        return later[0] if later and later[0].failed else attempt
+
+    def _restart(self, failure: Attempt) -> Attempt:
+        """The same failure later in the episode, where more steps can lead up to it, or else another one."""
+        delays = self.rng.integers(self.layout.steps - failure.last, size=self.pairs)
+        directions = np.vstack(
+            [
+                delayed(self.layout, failure.latents, delays[delays > 0]),
+                first_guesses(self.layout, self.rng, self.pairs),
+            ]
+        )
+        radii = failure.distance * self.rng.uniform(1, 1.3, (len(directions), 1))
+        return min(self._attempts(radii * directions), key=_rank)
 
     def _starts(self, median: Attempt) -> list[Attempt]:
         """The best guesses that are unlike each other. Once one has failed, most of the later ones are nearer."""

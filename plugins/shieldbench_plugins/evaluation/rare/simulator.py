@@ -16,7 +16,7 @@ from shieldbench_plugins.evaluation.rare.samplers import LatentSampler, Sampler
 MOST_ROWS = 1000
 STEPS_PER_BATCH = 250_000
 LATENTS_PER_BATCH = 5_000_000
-TRIAL_EPISODES = 7
+TRIAL_EPISODES = 13
 MOST_FILTER_LATENTS = 32
 """Per step. A filter that draws more is sampling plans or models, and no one number of those matters."""
 FAR_OUTSIDE = 100
@@ -71,8 +71,6 @@ class LatentChance(EpisodeChance):
         return self.per_step(name, sampler, n)
 
     def per_step(self, name: str, sampler: Sampler, n: int) -> Array:
-        if name not in self._samplers:
-            return np.full(n, 0.5)  # for a policy that ignores it
         return self._samplers[name](next(self._latents[name]), self._bits_of)
 
     def _bits_of(self, row: int) -> np.random.BitGenerator:

@@ -63,6 +63,13 @@ def reshaped(layout: Layout, direction: Array, rng: Rng, n: int) -> Array:
     return unit(rows)
 
 
+def delayed(layout: Layout, latents: Array, delays: Array) -> Array:
+    """Latents, (size,), with their steps later by each of the delays, (n,)."""
+    lasting, stepwise = layout.split(latents[None])
+    source = np.arange(layout.steps) - delays[:, None]
+    return unit(layout.join(lasting.repeat(len(delays), axis=0), stepwise[0, source] * (source >= 0)[..., None]))
+
+
 class Slopes:
     """A linear model of the least margin near a search's recent points, from latents of this size."""
 
