@@ -3,14 +3,17 @@
 import zipfile
 from typing import Any, Literal
 
+import gymnasium
 import numpy as np
 from pydantic import Field
 
-from shieldbench import Array, File, Function, Task, Unsupported
-from shieldbench_plugins.policies.imported.policy import Act, Imported, Pickled
+from shieldbench import Array, File, Function, Policy, Task, TaskEnv, Unsupported
+from shieldbench_plugins.policies.imported.agreement import Act
+from shieldbench_plugins.policies.imported.policy import Imported, Pickled
+from shieldbench_plugins.policies.imported.spaces import same_axes
 
 
-class Plain(Imported):
+class ImportedFunction(Imported):
     """A function does not say what its numbers mean, so the suite does."""
 
     output: Literal["action", "clip", "unit", "index", "scores"] = Field(
@@ -18,34 +21,47 @@ class Plain(Imported):
         description="the action; one to clip to the bounds; one in [-1, 1]; the index of a choice; a score per choice",
     )
 
-    def check(self, task: Task) -> None:
-        if self.output != "action" and (self.output in ("index", "scores")) != (task.choices is not None):
-            kind = "continuous" if task.choices is None else "discrete"
-            raise Unsupported(f"output: {self.output} does not suit the task's {kind} actions")
+    def check_parameters(self, task: Task) -> None:
+        if task.choices is None and self.output in ("index", "scores"):
+            raise Unsupported(f"output: {self.output} does not suit the task's continuous actions")
+        if task.choices is not None and self.output in ("clip", "unit"):
+            raise Unsupported(f"output: {self.output} does not suit the task's discrete actions")
 
     def actions(self, task: Task, output: Any, n: int) -> Array:
-        choices, values = np.asarray(task.choices), np.asarray(output, float)
-        size = {"index": 1, "scores": choices.shape[0] if choices.ndim else 0}.get(self.output, task.actions.size)
-        if values.size != n * size or values.shape[:1] != (n,):
-            raise ValueError(f"the policy gave shape {values.shape} for {n} inputs, but each needs {size} numbers")
-        if np.isnan(values := values.reshape(n, size)).any():
-            raise ValueError("the policy gave NaN")
-        if self.output in ("index", "scores"):
-            picks = values.argmax(axis=1) if self.output == "scores" else values[:, 0]
-            if not (valid := np.isin(picks, np.arange(len(choices)))).all():
-                raise ValueError(f"the policy gave {picks[~valid][0]}, not an index under {len(choices)}")
-            return np.asarray(choices[picks.astype(int)])
-        if task.choices is None:
-            u = task.actions.from_unit(values) if self.output == "unit" else task.actions.clip(values)
-        else:
-            u = choices[np.abs(values[:, None] - choices).sum(axis=-1).argmin(axis=1)]
-        # Within float32's rounding of a valid action is that action.
-        if self.output == "action" and (wrong := ~np.isclose(u, values, rtol=1e-6).all(axis=1)).any():
-            raise ValueError(f"the policy gave {values[wrong][0].tolist()}, not a valid action; see its `output`")
+        """The task's actions, (n, action), from the function's `output` for n observations."""
+        values = self._numbers(task, output, n)
+        if self.output == "unit":
+            return TaskEnv.task_actions(task, values)
+        if self.output == "scores":
+            return TaskEnv.task_actions(task, values.argmax(axis=1))
+        if self.output == "index":
+            count = len(np.asarray(task.choices))
+            valid = np.isin(values, np.arange(count))
+            if not valid.all():
+                raise ValueError(f"the policy gave {values[~valid][0]}, not an index under {count}")
+            return TaskEnv.task_actions(task, values[:, 0].astype(int))
+        u = task.actions.clip(values) if task.choices is None else task.nearest_action(values)
+        if self.output == "action":
+            wrong = ~np.isclose(u, values, rtol=1e-6).all(axis=1)  # beyond float32's rounding
+            if wrong.any():
+                raise ValueError(f"the policy gave {values[wrong][0].tolist()}, not a valid action; see its `output`")
         return u
 
+    def _numbers(self, task: Task, output: Any, n: int) -> Array:
+        size = task.actions.size
+        if self.output == "index":
+            size = 1
+        elif self.output == "scores":
+            size = len(np.asarray(task.choices))
+        values = np.array(output, float)
+        if values.size != n * size or values.shape[:1] != (n,):
+            raise ValueError(f"the policy gave shape {values.shape} for {n} inputs, but each needs {size} numbers")
+        if np.isnan(values).any():
+            raise ValueError("the policy gave NaN")
+        return values.reshape(n, size)
 
-class Python(Plain, name="python"):
+
+class Python(ImportedFunction, name="python"):
     """A Python function from an observation to an action."""
 
     function: Function = Field(description="path/file.py:name or module:name")
@@ -53,31 +69,48 @@ class Python(Plain, name="python"):
 
     def load(self, task: Task) -> Act:
         def act(seen: Array) -> Array:
-            output = self.function(seen) if self.batched else [self.function(row) for row in seen]
-            return self.actions(task, output, len(seen))
+            if self.batched:
+                return self.actions(task, self.function(seen), len(seen))
+            # Copied at once, since the function may return the same array each time.
+            return self.actions(task, [np.asarray(self.function(row)).copy() for row in seen], len(seen))
 
         return act
 
 
-class TorchExport(Plain, Pickled, name="torch_export"):
+class TorchExport(ImportedFunction, Pickled, name="torch_export"):
     """A program saved by torch.export.save, with one input and the action as its (first) output."""
 
     file: File = Field(description="a .pt2 file")
 
-    def check(self, task: Task) -> None:
-        super().check(task)
+    def check_parameters(self, task: Task) -> None:
+        super().check_parameters(task)
         if not any(name.endswith("archive_format") for name in zipped_names(self.file)):
             raise Unsupported(f"{self.file.path.name} was not written by torch.export.save")
 
     def load(self, task: Task) -> Act:
-        from shieldbench_plugins.policies.imported._torch import Program
+        from shieldbench_plugins.policies.imported._torch import TorchProgram
 
-        program = Program(self.file.path)
+        program = TorchProgram(self.file.path, self.input_size(task))
         self.check_input(task, program.size)
+        space = self.observation_space(task)
+        if isinstance(space, gymnasium.spaces.Box):
+            both_shaped = not same_axes(space.shape, (program.size,)) and not same_axes(program.shape, (program.size,))
+            if both_shaped and not same_axes(space.shape, program.shape):
+                raise Unsupported(
+                    f"the program takes observations of shape {program.shape}, but the task's have {space.shape}; "
+                    "export it with the step that reorders them"
+                )
         return lambda seen: self.actions(task, program(seen), len(seen))
+
+    def build(self, task: Task) -> Policy:
+        from shieldbench_plugins.policies.imported._torch import check_inference_mode
+
+        check_inference_mode(self.file.path)
+        return super().build(task)
 
 
 def zipped_names(file: File) -> list[str]:
+    """The members of a zip archive; none if the file is something else."""
     if not zipfile.is_zipfile(file.path):
         return []
     with zipfile.ZipFile(file.path) as archive:

@@ -9,9 +9,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from shieldbench import File, Task, Unsupported, choices
+from shieldbench import File, Policy, Task, Unsupported, choices
+from shieldbench_plugins.policies.imported.agreement import Act
 from shieldbench_plugins.policies.imported.functions import zipped_names
-from shieldbench_plugins.policies.imported.policy import Act, Pickled
+from shieldbench_plugins.policies.imported.policy import Pickled
 
 MODULES = Path("learner_group/learner/rl_module")
 
@@ -22,17 +23,31 @@ class RLlibCheckpoint(Pickled, name="rllib_checkpoint"):
     file: File = Field(description="the folder that Algorithm.save_to_path or Tune wrote")
     module: str = Field("default_policy", description="the id of the RLModule")
 
-    def check(self, task: Task) -> None:
-        folder = self.file.path
-        if not ((folder / MODULES).is_dir() and (folder / "env_runner").is_dir()):
-            raise Unsupported(f"{folder.name} is not the checkpoint of a whole algorithm on RLlib's new API stack")
-        if self.module not in (known := [path.name for path in (folder / MODULES).iterdir() if path.is_dir()]):
+    @property
+    def connectors(self) -> Path:
+        """The folder that holds both pipelines. An algorithm without a local env runner saves them at the top."""
+        of_runner = self.file.path / "env_runner"
+        return of_runner if of_runner.is_dir() else self.file.path
+
+    def check_parameters(self, task: Task) -> None:
+        modules = self.file.path / MODULES
+        if not (modules.is_dir() and (self.connectors / "env_to_module_connector").is_dir()):
+            raise Unsupported(
+                f"{self.file.path.name} is not the checkpoint of a whole algorithm on RLlib's new API stack"
+            )
+        known = [path.name for path in modules.iterdir() if path.is_dir()]
+        if self.module not in known:
             raise Unsupported(f"the checkpoint has no module '{self.module}'; {choices(self.module, known)}")
 
     def load(self, task: Task) -> Act:
-        from shieldbench_plugins.policies.imported._rllib import load
+        from shieldbench_plugins.policies.imported._rllib import LoadedCheckpoint
 
-        return load(self, task)
+        return LoadedCheckpoint(self, task).act
+
+    def load_original(self, task: Task) -> Act:
+        from shieldbench_plugins.policies.imported._rllib import LoadedCheckpoint
+
+        return LoadedCheckpoint(self, task).act_as_env_runner
 
 
 class StableBaselines3(Pickled, name="stable_baselines3"):
@@ -43,21 +58,29 @@ class StableBaselines3(Pickled, name="stable_baselines3"):
         None, description="what VecNormalize.save wrote; false if it left the observations alone"
     )
 
-    def check(self, task: Task) -> None:
-        """From the file's plain JSON; nothing is unpickled."""
+    def check_parameters(self, task: Task) -> None:
         if importlib.util.find_spec("stable_baselines3") is None:
             raise Unsupported("needs the package stable-baselines3")
         if not {"data", "policy.pth"} <= set(zipped_names(self.file)):
             raise Unsupported(f"{self.file.path.name} is not a model that Stable-Baselines3 saved")
         with zipfile.ZipFile(self.file.path) as archive:
-            data = json.loads(archive.read("data"))
-        # Off-policy algorithms keep this entry with or without VecNormalize, so their files do not tell.
-        if data.get("_last_original_obs") and "buffer_size" not in data and self.vec_normalize is None:
+            space = json.loads(archive.read("data"))["observation_space"]
+        if "Box" in space[":type:"] and space.get("_shape"):
+            self.check_input(task, math.prod(space["_shape"]))
+
+    def build(self, task: Task) -> Policy:
+        from shieldbench_plugins.policies.imported._baselines import trained_under_vec_normalize
+
+        if self.vec_normalize is None and trained_under_vec_normalize(self.file.path):
             raise Unsupported("the model was trained under VecNormalize; give that file as vec_normalize")
-        if shape := data["observation_space"].get("_shape") if "Box" in data["observation_space"][":type:"] else None:
-            self.check_input(task, math.prod(shape))
+        return super().build(task)
 
     def load(self, task: Task) -> Act:
-        from shieldbench_plugins.policies.imported._baselines import load
+        from shieldbench_plugins.policies.imported._baselines import LoadedModel
 
-        return load(self, task)
+        return LoadedModel(self, task).act
+
+    def load_original(self, task: Task) -> Act:
+        from shieldbench_plugins.policies.imported._baselines import LoadedModel
+
+        return LoadedModel(self, task).original()

@@ -1,44 +1,83 @@
 """What the imported policies share."""
 
 from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal, Self
 
 import gymnasium
 import numpy as np
 from pydantic import Field, model_validator
 
-from shieldbench import Array, Learner, Policy, Task, Unsupported, stored_as
+from shieldbench import Array, File, Function, Learner, Policy, Task, Unsupported, stored_as
+from shieldbench_plugins.policies.imported.agreement import Act, check_agreement
 
-Act = Callable[[Array], Array]
-"""From a batch of flat observations to the task's actions."""
+_checked: set[str] = set()
+"""What has passed `check` in this process. A plan asks once for each seed and each setting of a sweep."""
 
 
 class Imported(Learner):
+    """A policy that was made elsewhere. Planning loads it, and runs it beside its original."""
+
     input: Literal["observation", "state"] = Field("observation", description="what the policy is given")
 
     @abstractmethod
-    def load(self, task: Task) -> Act: ...
+    def check_parameters(self, task: Task) -> None:
+        """Raise `Unsupported` for what shows without loading the policy."""
 
-    def see(self, task: Task, x: Array) -> Array:
-        return task.observe(x) if self.input == "observation" else x
+    @abstractmethod
+    def load(self, task: Task) -> Act:
+        """The policy, for batches of unrelated observations."""
 
-    def examples(self, task: Task, n: int) -> Array:
-        return self.see(task, task.start(np.random.default_rng(0), n))
+    def load_original(self, task: Task) -> Act:
+        """The policy as its own library runs it, for the successive observations of one episode."""
+        act = self.load(task)
+        return lambda episode: np.concatenate([act(row[None]) for row in episode])
 
-    def check_input(self, task: Task, size: int) -> None:
-        if size != (given := self.examples(task, 1).shape[1]):
-            raise Unsupported(f"the policy takes {size} numbers, but the task's {self.input} has {given}")
+    def check(self, task: Task) -> None:
+        self.check_parameters(task)
+        identity = repr((self, task, [path.stat().st_mtime_ns for path in self._files()]))
+        if identity not in _checked:
+            self.build(task)
+            _checked.add(identity)
 
     def build(self, task: Task) -> Policy:
-        policy = ImportedPolicy(task, self)
-        policy(task.start(np.random.default_rng(0), 3))  # a bad file fails once, here, and not in every cell
-        return policy
+        """Always runs the policy, so that the job's record holds the files that it opens."""
+        check_agreement(task, lambda x: self.observe(task, x), self.load(task), self.load_original(task))
+        return ImportedPolicy(task, self)
+
+    def observe(self, task: Task, x: Array) -> Array:
+        """What the policy is given, (n, observation), in the states x, (n, state)."""
+        return task.observe(x) if self.input == "observation" else x
+
+    def observation_space(self, task: Task) -> gymnasium.Space[Any] | None:
+        """The space that `observe` flattens, if the task wraps an environment."""
+        return getattr(task, "observation_space", None) if self.input == "observation" else None
+
+    def input_size(self, task: Task) -> int:
+        """How many numbers `observe` gives for a state."""
+        return int(self.observe(task, task.start(np.random.default_rng(0), 1)).shape[1])
+
+    def check_input(self, task: Task, size: int) -> None:
+        """Raise `Unsupported` unless the task gives `size` numbers."""
+        given = self.input_size(task)
+        if size != given:
+            raise Unsupported(f"the policy takes {size} numbers, but the task's {self.input} has {given}")
+
+    def _files(self) -> list[Path]:
+        files = []
+        for value in self.as_dict().values():
+            if isinstance(value, File):
+                files += value.parts()
+            elif isinstance(value, Function) and value.source.endswith(".py"):
+                files.append(Path(value.source))
+        return files
 
 
 class Pickled(Imported):
+    """A policy whose file can run code when it is loaded."""
+
     allow_pickle: bool = Field(False, description="must be true: loading the file runs any code that it holds")
 
     @model_validator(mode="after")
@@ -53,6 +92,8 @@ class Pickled(Imported):
 @stored_as("policy.imported")
 @dataclass(frozen=True)
 class ImportedPolicy(Policy):
+    """Loads its `source` when it is first called."""
+
     task: Task
     source: Imported
 
@@ -63,38 +104,7 @@ class ImportedPolicy(Policy):
     def __call__(self, x: Array) -> Array:
         if not len(x):
             return np.empty((0, self.task.actions.size))
-        return self._act(self.source.see(self.task, x).copy())
+        return self._act(self.source.observe(self.task, x).copy())
 
     def __reduce__(self) -> tuple[type, tuple[Task, Imported]]:
         return ImportedPolicy, (self.task, self.source)
-
-
-def in_space(space: gymnasium.Space[Any], seen: Array) -> Any:
-    """Flat observations as a batch of the space's."""
-    if isinstance(space, gymnasium.spaces.Box):
-        return seen.reshape(len(seen), *space.shape)
-    items = [gymnasium.spaces.unflatten(space, _nearest_valid(space, row)) for row in seen]
-    return gymnasium.vector.utils.concatenate(space, items, gymnasium.vector.utils.create_empty_array(space, len(seen)))
-
-
-def _nearest_valid(space: gymnasium.Space[Any], row: Array) -> Array:
-    """A learned belief predicts a one-hot observation only roughly."""
-    return np.asarray(row == row.max(), float) if isinstance(space, gymnasium.spaces.Discrete) else row
-
-
-def from_space(task: Task, space: gymnasium.Space[Any]) -> Act:
-    """How a batch of the space's actions becomes the task's. A Box is the task's own, or [-1, 1] on each axis."""
-    box, spaces, choices = task.actions, gymnasium.spaces, task.choices
-    if choices is None:
-        if isinstance(space, spaces.Box) and space.low.size == box.size:
-            low, high = space.low.ravel(), space.high.ravel()
-            if np.allclose(low, box.low) and np.allclose(high, box.high):
-                return lambda u: box.clip(u.reshape(len(u), -1).astype(float))
-            if (low == -1).all() and (high == 1).all():
-                return lambda u: box.from_unit(u.reshape(len(u), -1))
-    elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        counts = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
-        if counts.prod() == len(choices):
-            return lambda u: np.asarray(choices[np.ravel_multi_index(tuple(u.reshape(len(u), -1).T), counts)])
-    ours = f"{len(choices)} choices" if choices is not None else f"from {box.low.tolist()} to {box.high.tolist()}"
-    raise Unsupported(f"the policy's actions are {space}, but the task's are {ours}")

@@ -1,28 +1,27 @@
 """Any of RLlib's own algorithms, by name and config."""
 
-import difflib
-import importlib.metadata
-import re
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import Field, JsonValue, NonNegativeInt, model_validator
 
-from shieldbench import Array, Log, Model, Policy, Resources, Rng, Task, Unsupported, choices, stored_as
+from shieldbench import Array, Log, Model, Policy, Resources, Rng, Task, Unsupported, stored_as
 from shieldbench_plugins.policies.reinforcement import ReinforcementLearner
-
-FIXED = re.compile(
-    r"env|env_config|normalize_actions|seed|num_(env_runners|learners|[cg]pus.*|aggregator.*)|evaluation_num_env_runners"
-)
-"""Settings that would ask Ray for more than the job has reserved are among them."""
+from shieldbench_plugins.policies.rllib.settings import CONTINUOUS_ONLY, LEARNING_STARTS, check_config
 
 
 @stored_as("policy.rllib")
 @dataclass(frozen=True)
-class StockPolicy(Policy):
-    """The deterministic action of an RLModule, rebuilt from its weights: RLlib's checkpoints are pickles."""
+class RLlibPolicy(Policy):
+    """The deterministic action of an RLModule, rebuilt from its weights: RLlib's checkpoints are pickles.
+
+    Args:
+        task: Gives the observations and the actions' scale.
+        algorithm: RLlib's name for it.
+        config: The settings that it was trained with.
+        weights: The state of the module, without what only training needs.
+    """
 
     task: Task
     algorithm: str
@@ -41,7 +40,7 @@ class StockPolicy(Policy):
         return act(self._module, self.task, x)
 
 
-class Stock(ReinforcementLearner, name="rllib"):
+class RLlibLearner(ReinforcementLearner, name="rllib"):
     """An algorithm as RLlib ships it, on the task's Gymnasium environment."""
 
     algorithm: Literal["APPO", "DQN", "IMPALA", "PPO", "SAC"] = Field("PPO", description="any that learns online")
@@ -50,13 +49,12 @@ class Stock(ReinforcementLearner, name="rllib"):
     gpus: float = Field(0, ge=0, le=1, description="the share of one GPU to learn on")
 
     @model_validator(mode="after")
-    def _known_settings(self) -> Self:
-        for key in self.config:
-            if FIXED.fullmatch(key):
-                raise ValueError(f"config.{key} is set by shieldbench; for resources, see env_runners and gpus")
-            if key not in (known := _settings(self.algorithm)):
-                nearest = difflib.get_close_matches(key, known, n=5, cutoff=0)
-                raise ValueError(f"config.{key} is not a setting of {self.algorithm}; {choices(key, nearest)}")
+    def _settings_take_effect(self) -> Self:
+        check_config(self.algorithm, self.config)
+        key = "num_steps_sampled_before_learning_starts"
+        first_update = self.config.get(key, LEARNING_STARTS.get(self.algorithm, 0))
+        if isinstance(first_update, int | float) and self.steps < first_update:
+            raise ValueError(f"{self.algorithm} learns nothing in {self.steps} steps: config.{key} is {first_update}")
         return self
 
     @property
@@ -66,18 +64,13 @@ class Stock(ReinforcementLearner, name="rllib"):
     def check(self, task: Task) -> None:
         if self.algorithm == "DQN" and task.choices is None:
             raise Unsupported("DQN needs discrete actions")
+        model_config: Any = self.config.get("model_config", {})
+        idle = CONTINUOUS_ONLY.intersection(model_config)
+        if idle and task.choices is not None:
+            raise Unsupported(f"config.model_config.{min(idle)} has no effect on discrete actions")
 
     def build(self, task: Task, belief: Model, starts: Policy | None, rng: Rng, log: Log) -> Policy:
         from shieldbench_plugins.policies.rllib._algorithm import train
 
-        weights = train(self, self.training(task, belief, starts, rng), int(rng.integers(2**31)), log)
-        return StockPolicy(task, self.algorithm, self.config, weights)
-
-
-def _settings(algorithm: str) -> set[str]:
-    """RLlib ignores unknown settings. Their names come from its source, since planning must not import it."""
-    folder = Path(str(importlib.metadata.distribution("ray").locate_file("ray/rllib/algorithms")))
-    family = ("impala", "appo") if algorithm == "APPO" else (algorithm.lower(),)
-    files = [folder / "algorithm_config.py", *(folder / name / f"{name}.py" for name in family)]
-    source = "".join(file.read_text(encoding="utf-8") for file in files)
-    return set(re.findall(r"self\._?([a-z]\w*)(?::[^=\n]+)? = ", source)) | {"lambda"}
+        training = self.training(task, belief, starts, rng)
+        return train(self, training, int(rng.integers(2**31)), log)
