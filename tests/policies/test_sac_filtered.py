@@ -8,7 +8,7 @@ from toys import Cart, Constant, Fixed, Slider
 import shieldbench as sb
 from shieldbench_plugins.filters.graded import GradedShielding
 from shieldbench_plugins.filters.shielding import Shielding
-from shieldbench_plugins.policies.sac.filtered import FilteredSac, Guard
+from shieldbench_plugins.policies.sac.filtered import FilteredSac, FilterSupervisor
 from shieldbench_plugins.uncertainty.parameters import Exact
 
 
@@ -49,11 +49,11 @@ def test_graded_shielding_looks_ahead_as_shielding_does_and_corrects_less(rng):
 
 def test_the_plant_gets_the_filters_action_and_the_cost_is_the_correction(rng):
     task = Cart()
-    guard = Guard(Fixed(-0.5, feasible=False), Exact().build(task), penalty=3)
-    environments = sb.Environments(sb.Training(task, Exact().build(task)), rng, 2, guard.filter)
-    step, cost = guard.step(environments, np.array([[1.0], [-0.5]]))
-    assert (step.u.tolist(), cost.tolist(), guard.price) == ([[-0.5], [-0.5]], [1.5, 0], 3)
-    assert guard.tally["infeasible_steps"] == 2
+    supervisor = FilterSupervisor(Fixed(-0.5, feasible=False), Exact().build(task), penalty=3)
+    environments = sb.Environments(sb.Training(task, Exact().build(task)), rng, 2, supervisor.filter)
+    step, cost = supervisor.step(environments, np.array([[1.0], [-0.5]]))
+    assert (step.u.tolist(), cost.tolist(), supervisor.price) == ([[-0.5], [-0.5]], [1.5, 0], 3)
+    assert supervisor.statistics["infeasible_steps"] == 2
 
 
 @pytest.mark.parametrize("action", [np.nan, 1 + 1e-9])
@@ -95,3 +95,21 @@ def test_the_suite_reports_plant_and_belief_steps_apart(cluster, tmp_path):
     }
     assert simulated["shielded"] >= 400
     assert not results.errors
+
+
+@pytest.mark.slow
+def test_a_suites_delay_reaches_training_on_the_plant(cart_suite, cluster, tmp_path):
+    """The cart starts at most 0.2 from the origin at a speed of 0.2, so it cannot fail until an action acts."""
+    small = "steps: 800, warmup: 800, hidden: [4], horizon: 20"
+    overrides = [
+        f"learn.nominal={{type: sac_filtered, {small}, filter: {{type: backup}}}}",
+        "learn.backup.force=1",
+        "filters={unfiltered: unfiltered}",
+        "plant=exact",
+        "seeds=1",
+        "sensor={type: gaussian, std: 0.05}",
+        "estimator=kalman",
+        "delay=[0, 20]",
+    ]
+    violations = sb.run(cart_suite, overrides, tmp_path / "out", quiet=True).products["training_violations"].dropna()
+    assert violations.iloc[0] > 0 == violations.iloc[1]

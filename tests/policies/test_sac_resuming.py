@@ -7,7 +7,10 @@ import pytest
 from toys import Cart, Constant
 
 import shieldbench as sb
+from shieldbench.simulation.setup import UnderConditions
 from shieldbench.store.codec import decode, encode
+from shieldbench_plugins.conditions.kalman import Kalman
+from shieldbench_plugins.conditions.sensors import BiasSensor, GaussianSensor, TrueState
 from shieldbench_plugins.filters.predictive import Predictive
 from shieldbench_plugins.policies.sac.filtered import FilteredSac
 from shieldbench_plugins.policies.sac.lagrangian import LagrangianSac
@@ -37,6 +40,34 @@ def filtered(rng, log):
     return FilteredSac(**SMALL | {"horizon": 15}, filter=plugin).build(TASK, model(), belief, guard, rng, log)
 
 
+def noisy_and_delayed(task):
+    sensor = GaussianSensor(std=0.02).build(task, BiasSensor(std=0.01).build(task, TrueState()))
+    return UnderConditions(delay=2).build(model(), sensor, Kalman().build(task, model(), sensor))
+
+
+def lagrangian_under_conditions(rng, log):
+    return LagrangianSac(**SMALL).build(TASK, noisy_and_delayed(TASK), rng, log)
+
+
+class Dither(sb.SimpleFilter):
+    """Has a memory and random numbers for each episode."""
+
+    def __init__(self):
+        self.rng = np.random.default_rng(5)
+        self.offset = 0.0
+
+    def choose(self, x, u):
+        self.offset += self.rng.normal(0, 0.1)
+        return np.clip(u + self.offset, -1, 1), True
+
+
+def filtered_under_conditions(rng, log):
+    """Crashes come early, so the episodes soon cease to end together."""
+    task = Cart(crash_at=0.25)
+    learner = FilteredSac(**SMALL | {"horizon": 10, "environments": 10}, filter=Predictive())
+    return learner.build(task, noisy_and_delayed(task), model(), Dither(), rng, log)
+
+
 def run(learn, **restored):
     """The policy, the log, and every checkpoint as the store would keep it, with the curves so far."""
     saved = []
@@ -44,7 +75,7 @@ def run(learn, **restored):
     return encode(learn(np.random.default_rng(0), log)), (log.curves, log.facts), saved
 
 
-@pytest.mark.parametrize("learn", [plain, lagrangian, filtered])
+@pytest.mark.parametrize("learn", [plain, lagrangian, filtered, lagrangian_under_conditions, filtered_under_conditions])
 def test_a_resumed_run_equals_an_undisturbed_one(learn, cluster, monkeypatch):
     monkeypatch.setattr("shieldbench_plugins.policies.sac._algorithm.STEPS_PER_ITERATION", 600)
     policy, told, saved = run(learn)

@@ -12,7 +12,14 @@ from shieldbench_plugins.tasks.affine import Setpoint, Stabilisable, physics_of
 @stored_as("policy.regulator")
 @dataclass(frozen=True)
 class Regulator(Policy):
-    """The valid action nearest to trim - gain (x - centre)."""
+    """The valid action nearest to trim - gain (x - centre).
+
+    Args:
+        task: Says which actions are valid.
+        centre: The state to hold, (state,).
+        trim: The action that holds it, (action,).
+        gain: (action, state)
+    """
 
     task: Task
     centre: Array
@@ -30,10 +37,13 @@ class LqrDesign(Learner):
     position_weight: PositiveFloat = Field(1.0, description="multiplies the cost of the positions")
 
     def gain(self, task: Stabilisable, physics: Physics) -> Array:
+        """The gain, (action, state), from the discrete Riccati equation of the dynamics at the equilibrium."""
         from scipy.linalg import solve_discrete_are
 
         centre, trim = task.equilibrium(physics)
-        _, (a,), (b,) = linearize(lambda x, u: task.step(x, u, physics), centre[None], trim[None], task.actions)
+        linear = linearize(lambda x, u: task.step(x, u, physics), centre[None], trim[None], task.actions)
+        a = linear.state_jacobian[0]
+        b = linear.action_jacobian[0]
         weights = np.ones(task.states.size)
         weights[list(task.positions)] = self.position_weight
         q = np.diag(weights / (task.states.high - task.states.low) ** 2)
@@ -52,7 +62,8 @@ class Lqr(LqrDesign, name="lqr"):
 
     def build(self, task: Stabilisable, belief: Model) -> Regulator:
         physics = physics_of(belief)
-        return Regulator(task, *task.equilibrium(physics), self.gain(task, physics))
+        centre, trim = task.equilibrium(physics)
+        return Regulator(task, centre, trim, self.gain(task, physics))
 
 
 class LqrToGoal(LqrDesign, name="lqr_to_goal"):
@@ -61,7 +72,8 @@ class LqrToGoal(LqrDesign, name="lqr_to_goal"):
     position_weight: PositiveFloat = Field(10.0, description="multiplies the cost of the positions")
 
     def build(self, task: Setpoint) -> Regulator:
-        return Regulator(task, np.array(task.goal), task.equilibrium(task.physics)[1], self.gain(task, task.physics))
+        _, trim = task.equilibrium(task.physics)
+        return Regulator(task, np.array(task.goal), trim, self.gain(task, task.physics))
 
 
 class Constant(Learner, name="constant"):
@@ -74,5 +86,5 @@ class Constant(Learner, name="constant"):
             raise Unsupported(f"{list(self.action)} is not a valid action of the task")
 
     def build(self, task: Task) -> Policy:
-        size = task.states.size
-        return Regulator(task, np.zeros(size), np.array(self.action), np.zeros((task.actions.size, size)))
+        no_gain = np.zeros((task.actions.size, task.states.size))
+        return Regulator(task, np.zeros(task.states.size), np.array(self.action), no_gain)

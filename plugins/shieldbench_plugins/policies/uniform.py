@@ -10,6 +10,8 @@ from shieldbench import Array, Learner, Policy, Task, Unsupported, stored_as
 @stored_as("policy.uniform")
 @dataclass(frozen=True)
 class UniformPolicy(Policy):
+    """Picks each of `choices`, (k, action), with the same chance."""
+
     choices: Array
 
     def __call__(self, x: Array) -> Array:

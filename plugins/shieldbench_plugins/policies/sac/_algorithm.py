@@ -11,17 +11,19 @@ from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 
 from shieldbench import Log, Rng, Training
 from shieldbench_plugins.numerics.network import Network
-from shieldbench_plugins.policies._rllib import running
+from shieldbench_plugins.policies._rllib import local_learner, running
 from shieldbench_plugins.policies.sac._learner import SacLearner, SacModule
-from shieldbench_plugins.policies.sac.experience import Experience
+from shieldbench_plugins.policies.sac.collector import Collector
 from shieldbench_plugins.policies.sac.plugin import Sac, SoftActorCritic, SquashedPolicy
 from shieldbench_plugins.policies.sac.supervisor import Supervisor
 
 STEPS_PER_ITERATION = 4000
-"""Or more, until the supervisor allows a checkpoint."""
+"""Or more, until a filter has no memory that a checkpoint would lose."""
 
 
 class LeanSacConfig(AlgorithmConfig):  # type: ignore[misc]
+    """RLlib's config, with the learner's parameters as `settings`."""
+
     def __init__(self, algo_class: Any = None, settings: SoftActorCritic | None = None) -> None:
         super().__init__(algo_class=algo_class or LeanSac)
         self.settings = settings or Sac()
@@ -34,7 +36,9 @@ class LeanSacConfig(AlgorithmConfig):  # type: ignore[misc]
 
 
 class LeanSac(Algorithm):  # type: ignore[misc]
-    experience: Experience
+    """An iteration alternates between one step of all environments and the updates that are due."""
+
+    collector: Collector
     """Set after building, since RLlib copies whatever its config holds."""
 
     @classmethod
@@ -43,47 +47,61 @@ class LeanSac(Algorithm):  # type: ignore[misc]
 
     def setup(self, config: LeanSacConfig) -> None:
         super().setup(config)
-        (learner,) = self.learner_group.foreach_learner(lambda learner: learner).result_or_errors
-        self.learner: SacLearner = learner.get()
+        self.learner: SacLearner = local_learner(self)
         self.actor: Network = self.learner.module[DEFAULT_MODULE_ID].actor
 
     def training_step(self) -> None:
-        settings, experience, rewards = self.config.settings, self.experience, []
+        settings = self.config.settings
+        collector = self.collector
+        self.learner.scale_rate(min(1.0, 2 * (1 - collector.steps / settings.steps)))
+        collector.number_episodes()
+        goal = collector.steps + STEPS_PER_ITERATION
+        # Episodes that began together end within this many steps. After a crash they may never end together again.
+        overdue = goal + settings.episode_length * settings.environments
+        rewards = []
         statistics: dict[str, float] = {}
-        self.learner.scale_rate(min(1.0, 2 * (1 - experience.steps / settings.steps)))
-        goal = experience.steps + STEPS_PER_ITERATION
-        while experience.steps < settings.steps and (experience.steps < goal or not experience.supervisor.resumable):
-            rewards.append(experience.explore(self.actor).reward)
-            due = (experience.steps - experience.warmup_steps) // settings.steps_per_update
-            statistics |= self.learner.learn_until(due, experience.replay, experience.rng)
+        while collector.steps < settings.steps and (collector.steps < goal or not collector.resumable):
+            if collector.steps >= overdue:
+                collector.truncate_episodes()
+            rewards.append(collector.explore(self.actor).reward)
+            updates_due = (collector.steps - collector.warmup_steps) // settings.steps_per_update
+            statistics |= self.learner.learn_until(updates_due, collector.replay, collector.rng)
         if not np.isfinite(self.actor.weights).all():
             raise FloatingPointError("SAC diverged; try a lower learning_rate")
-        statistics |= {"exploring_objective_per_step": float(np.mean(rewards))}
-        self.metrics.log_dict(statistics | experience.supervisor.tally, key="sac", window=1)
+        statistics["exploring_objective_per_step"] = float(np.mean(rewards))
+        self.metrics.log_dict(statistics | collector.supervisor.statistics, key="sac", window=1)
 
     @property
     def policy(self) -> SquashedPolicy:
-        actor = Network(self.actor.sizes, 1, self.actor.weights.copy())
-        return SquashedPolicy(self.experience.task, self.experience.scaler, actor)
+        """A copy of the actor as it is now."""
+        return SquashedPolicy(self.collector.task, self.collector.scaler, self.actor.copy())
 
 
 def train(
     settings: SoftActorCritic, training: Training, rng: Rng, log: Log, supervisor: Supervisor | None = None
 ) -> Iterator[tuple[int, SquashedPolicy]]:
-    """Yield the step count and the policy after the warm-up, or on resuming, and after each iteration."""
+    """Yield the step count and the policy after the warm-up, or on resuming, and after each iteration.
+
+    Args:
+        settings: The learner's parameters.
+        training: The task, the model and the objective.
+        rng: Gives the one seed that decides everything.
+        log: Takes curves and checkpoints, and may hold one to resume from.
+        supervisor: Applies the actions; by default as they are, at no cost.
+    """
     seed = int(rng.integers(2**31))
-    experience = Experience(settings, training, supervisor or Supervisor(), np.random.default_rng([seed, 1]), log)
+    collector = Collector(settings, training, supervisor or Supervisor(), np.random.default_rng([seed, 1]), log)
     with running(LeanSacConfig(settings=settings), training, seed) as algorithm:
-        algorithm.experience = experience
+        algorithm.collector = collector
         if log.resumed is None:
-            experience.warm_up()
+            collector.warm_up()
         else:
-            experience.restore(log.resumed["experience"])
+            collector.restore(log.resumed["collector"])
             algorithm.learner.restore_snapshot(log.resumed["learner"])
-        yield experience.steps, algorithm.policy
-        while experience.steps < settings.steps:
+        yield collector.steps, algorithm.policy
+        while collector.steps < settings.steps:
             statistics = algorithm.train()["sac"]
-            log.record(experience.steps, **statistics, training_violations=experience.violations)
-            log.checkpoint(lambda: {"experience": experience.snapshot(), "learner": algorithm.learner.snapshot()})
-            yield experience.steps, algorithm.policy
-        log.note(training_steps=experience.steps, training_violations=experience.violations)
+            log.record(collector.steps, **statistics, training_violations=collector.violations)
+            log.checkpoint(lambda: {"collector": collector.snapshot(), "learner": algorithm.learner.snapshot()})
+            yield collector.steps, algorithm.policy
+        log.note(training_steps=collector.steps, training_violations=collector.violations)

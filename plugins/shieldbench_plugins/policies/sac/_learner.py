@@ -13,7 +13,7 @@ from shieldbench import Rng
 from shieldbench_plugins.numerics._adam import adam, moments, restore_moments, shared_parameter
 from shieldbench_plugins.numerics.network import Network
 from shieldbench_plugins.policies.sac.gradients import actor_gradient, critic_gradient
-from shieldbench_plugins.policies.sac.replay import Replay
+from shieldbench_plugins.policies.sac.replay import ReplayBuffer
 
 FIRST_TEMPERATURE = 0.2
 
@@ -22,12 +22,15 @@ class SacModule(TorchRLModule):  # type: ignore[misc]
     """An actor, twin critics with their targets, and the temperature. Each is one flat torch parameter."""
 
     def setup(self) -> None:
-        (observation,), (action,) = self.observation_space.shape, self.action_space.shape
-        hidden, rng = self.model_config["hidden"], np.random.default_rng(self.model_config["seed"])
-        self.actor = Network.random(rng, (observation, *hidden, 2 * action))
-        self.critics = Network.random(rng, (observation + action, *hidden, 1), members=2)
+        (observation_size,) = self.observation_space.shape
+        (action_size,) = self.action_space.shape
+        hidden = self.model_config["hidden"]
+        rng = np.random.default_rng(self.model_config["seed"])
+        self.actor = Network.random(rng, (observation_size, *hidden, 2 * action_size))
+        self.critics = Network.random(rng, (observation_size + action_size, *hidden, 1), members=2)
         self.targets = self.critics.copy()
-        self.actor_weights, self.critic_weights = shared_parameter(self.actor), shared_parameter(self.critics)
+        self.actor_weights = shared_parameter(self.actor)
+        self.critic_weights = shared_parameter(self.critics)
         self.register_buffer("target_weights", torch.from_numpy(self.targets.weights))
         self.log_temperature = torch.nn.Parameter(torch.tensor(FIRST_TEMPERATURE).log())
         self.log_temperature.grad = torch.zeros(())
@@ -42,8 +45,9 @@ class SacLearner(TorchLearner):  # type: ignore[misc]
     updates = 0
 
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
-        module, rate = self.module[module_id], config.settings.learning_rate
-        self.critic_adam, self.actor_adam = (adam(module.critic_weights, rate), adam(module.actor_weights, rate))
+        module = self.module[module_id]
+        self.critic_adam = adam(module.critic_weights, config.settings.learning_rate)
+        self.actor_adam = adam(module.actor_weights, config.settings.learning_rate)
         self.actor_adam.param_groups[0]["params"].append(module.log_temperature)
         for name, optimizer in (("critics", self.critic_adam), ("actor", self.actor_adam)):
             parameters = optimizer.param_groups[0]["params"]
@@ -53,6 +57,7 @@ class SacLearner(TorchLearner):  # type: ignore[misc]
         raise NotImplementedError("this learner writes its gradients directly: call learn_until")
 
     def scale_rate(self, share: float) -> None:
+        """Set the learning rate to a share of its first value."""
         for optimizer in (self.critic_adam, self.actor_adam):
             optimizer.param_groups[0]["lr"] = share * self.config.settings.learning_rate
 
@@ -66,31 +71,32 @@ class SacLearner(TorchLearner):  # type: ignore[misc]
         }
 
     def restore_snapshot(self, saved: dict[str, Any]) -> None:
+        """Go on from a `snapshot`."""
         tensors = {name: torch.tensor(array) for name, array in saved["module"].items()}
         self.module[DEFAULT_MODULE_ID].load_state_dict(tensors)
         restore_moments(self.critic_adam, saved["critic_adam"])
         restore_moments(self.actor_adam, saved["actor_adam"])
         self.updates = saved["updates"]
 
-    def learn_until(self, updates: int, replay: Replay, rng: Rng) -> dict[str, float]:
+    def learn_until(self, updates: int, replay: ReplayBuffer, rng: Rng) -> dict[str, float]:
         """Update until `updates` have been made in all; return the last one's statistics."""
-        module, settings = self.module[DEFAULT_MODULE_ID], self.config.settings
-        actor, critics, targets = module.actor, module.critics, module.targets
-        log_temperature, temperature_slope = (
-            module.log_temperature.detach().numpy(),
-            module.log_temperature.grad.numpy(),
-        )
-        size, statistics = actor.sizes[-1] // 2, {}
+        module = self.module[DEFAULT_MODULE_ID]
+        settings = self.config.settings
+        log_temperature = module.log_temperature.detach().numpy()
+        temperature_gradient = module.log_temperature.grad.numpy()
+        action_size = module.actor.sizes[-1] // 2
+        statistics = {}
         for update in range(self.updates, updates):
-            batch, temperature = replay.sample(rng, settings.batch), float(np.exp(log_temperature))
-            noise = rng.standard_normal((settings.batch, size), np.float32)
-            loss = critic_gradient(actor, critics, targets, temperature, batch, noise)
+            batch = replay.sample(rng, settings.batch)
+            temperature = float(np.exp(log_temperature))
+            noise = rng.standard_normal((settings.batch, action_size), np.float32)
+            loss = critic_gradient(module.actor, module.critics, module.targets, temperature, batch, noise)
             self.critic_adam.step()
             statistics = {"critic_loss": loss, "temperature": temperature}
             if update % settings.actor_every == 0:
-                noise = rng.standard_normal((settings.batch, size), np.float32)
-                entropy = actor_gradient(actor, critics, temperature, batch.observation, noise)
-                temperature_slope[...] = entropy - settings.entropy * size
+                noise = rng.standard_normal((settings.batch, action_size), np.float32)
+                entropy = actor_gradient(module.actor, module.critics, temperature, batch.observation, noise)
+                temperature_gradient[...] = entropy - settings.entropy * action_size
                 self.actor_adam.step()
                 module.target_weights.lerp_(module.critic_weights.data, settings.tau)
         self.updates = max(self.updates, updates)

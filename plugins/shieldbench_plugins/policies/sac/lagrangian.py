@@ -8,8 +8,6 @@ from shieldbench import Array, Environments, Log, Model, Policy, Rng, Task, Tran
 from shieldbench_plugins.policies.sac.plugin import SoftActorCritic
 from shieldbench_plugins.policies.sac.supervisor import Supervisor
 
-MEMORY = 4000
-"""Environment steps over which the violation rate is averaged."""
 LEAST_MULTIPLIER = 1e-3
 
 
@@ -22,11 +20,14 @@ class LagrangianSac(SoftActorCritic, name="sac_lagrangian"):
     multiplier_limit: PositiveFloat = 100.0
 
     def build(self, task: Task, plant: Model, rng: Rng, log: Log) -> Policy:
-        return self.learn_on_plant(task, plant, rng, log, Multiplier(self))
+        return self.learn_on_plant(task, plant, rng, log, LagrangeSupervisor(self))
 
 
-class Multiplier(Supervisor):
-    """Moves log(price) by (rate - budget) / (rate + budget), which suits any scale of reward and budget."""
+class LagrangeSupervisor(Supervisor):
+    """The cost is a violation, and its price the Lagrange multiplier, as the learner's `settings` describe it.
+
+    log(price) moves by (rate - budget) / (rate + budget), which suits any scale of reward and budget.
+    """
 
     def __init__(self, settings: LagrangianSac) -> None:
         first = min(settings.multiplier, settings.multiplier_limit)
@@ -35,18 +36,21 @@ class Multiplier(Supervisor):
 
     @property
     def price(self) -> float:
-        return self.tally["multiplier"]
+        return self.statistics["multiplier"]
 
     def step(self, environments: Environments, u: Array) -> tuple[Transitions, Array]:
         """As in evaluation, a crash counts for the rest of its episode. To the critics it lasts for ever."""
-        steps_left, discount = environments.training.horizon - environments.age - 1, self.settings.discount
+        steps_left = environments.training.horizon - environments.age - 1
         step = environments.step(u)
         self.update(step.violated + step.crashed * steps_left)
+        discount = self.settings.discount
         return step, step.violated + discount / (1 - discount) * step.crashed
 
     def update(self, violations: Array) -> None:
-        settings, n, rate = self.settings, len(violations), self.tally["exploring_violation_rate"]
-        rate += min(1, n / MEMORY) * (float(violations.mean()) - rate)
-        ascent = settings.multiplier_rate * n / 1000 * (rate - settings.budget) / (rate + settings.budget)
-        price = min(max(self.price * math.exp(ascent), LEAST_MULTIPLIER), settings.multiplier_limit)
-        self.tally = {"multiplier": price, "exploring_violation_rate": rate}
+        """Move the multiplier, given the violating steps that each environment has just added, (n,)."""
+        settings = self.settings
+        rate = self.average("exploring_violation_rate", violations)
+        step_size = settings.multiplier_rate * len(violations) / 1000
+        ascent = step_size * (rate - settings.budget) / (rate + settings.budget)
+        multiplier = self.price * math.exp(ascent)
+        self.statistics["multiplier"] = min(max(multiplier, LEAST_MULTIPLIER), settings.multiplier_limit)

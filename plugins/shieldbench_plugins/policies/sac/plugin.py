@@ -15,19 +15,26 @@ from shieldbench_plugins.policies.sac.supervisor import Supervisor
 @stored_as("policy.sac")
 @dataclass(frozen=True)
 class SquashedPolicy(Policy):
-    """The deterministic action of a squashed Gaussian: tanh of its mean."""
+    """The deterministic action of a squashed Gaussian: tanh of its mean.
+
+    Args:
+        task: Gives the observations and the actions' bounds.
+        scaler: Standardises the observations.
+        actor: From those to the mean and the log of the deviation, (n, 2 * action).
+    """
 
     task: Task
     scaler: Scaler
     actor: Network
 
     def __call__(self, x: Array) -> Array:
-        mean = self.actor(self.scaler(self.task.observe(x)))[0, :, : self.task.actions.size]
+        observation = self.scaler(self.task.observe(x))
+        mean = self.actor(observation)[0, :, : self.task.actions.size]
         return self.task.actions.from_unit(np.tanh(mean))
 
 
 class SoftActorCritic(EpisodicLearner):
-    """What `sac` and its variants share."""
+    """What `sac` and its variants share (Haarnoja et al., 2018)."""
 
     hidden: tuple[PositiveInt, ...] = Field((128, 128), min_length=1)
     discount: float = Field(0.99, gt=0, lt=1)
@@ -53,7 +60,8 @@ class SoftActorCritic(EpisodicLearner):
 
     def learn_on_plant(self, task: Task, plant: Model, rng: Rng, log: Log, supervisor: Supervisor) -> Policy:
         """As in evaluation, every episode begins at the task's own start with a new draw of the plant."""
-        steps, policy = self.learn(Training(task, plant, self.objective, self.episode_length), rng, log, supervisor)
+        training = Training(task, plant, self.objective, self.episode_length)
+        steps, policy = self.learn(training, rng, log, supervisor)
         log.note(plant_steps=steps)
         return policy
 
@@ -62,7 +70,8 @@ class Sac(SoftActorCritic, ReinforcementLearner, name="sac"):
     """Soft actor-critic in RLlib, with batched environments and many gradient steps per call."""
 
     def build(self, task: Task, belief: Model, starts: Policy | None, rng: Rng, log: Log) -> Policy:
-        training, for_starts = self.training(task, belief, starts, rng), belief.calls
+        training = self.training(task, belief, starts, rng)
+        steps_for_starts = belief.calls
         steps, policy = self.learn(training, rng, log, Supervisor())
-        log.note(belief_steps=for_starts + steps)
+        log.note(belief_steps=steps_for_starts + steps)
         return policy
