@@ -7,8 +7,8 @@ import shieldbench
 from shieldbench import Box, Log, Task, Unsupported
 from shieldbench_plugins.policies.regulators import Constant
 from shieldbench_plugins.safety.critics.binary import BinaryCritic
+from shieldbench_plugins.safety.critics.buffer import CriticBatch, CriticBuffer
 from shieldbench_plugins.safety.critics.discounted import DiscountedCritic, MarginCritic
-from shieldbench_plugins.safety.critics.experience import Experience, Replay
 from shieldbench_plugins.safety.critics.recovery import RecoveryPolicy, RiskCritic
 from shieldbench_plugins.safety.critics.scores import Safest, Scores
 from shieldbench_plugins.tasks.classic.pendulum import Pendulum
@@ -82,8 +82,8 @@ def test_calibration_finds_the_lowest_threshold_that_holds_or_says_that_none_doe
 
 def test_a_full_replay_keeps_the_known_and_the_newest_and_still_counts_all(rng):
     scores = Scores.random(Ridge(), (4,), rng)
-    known, *rounds = (Experience.of(scores, *np.full((3, 10, 1), x)) for x in (0.0, 2.0, 3.0, 4.0))
-    replay = Replay(25, rng, known)
+    known, *rounds = (CriticBatch.of(scores, *np.full((3, 10, 1), x)) for x in (0.0, 2.0, 3.0, 4.0))
+    replay = CriticBuffer(25, rng, known)
     *_, kept = map(replay.add, rounds)
     assert kept.x_next[:10].max() == 0 and kept.x_next[15:, 0].tolist() == [4] * 10
     assert (replay.steps, replay.violations) == (40, 30)

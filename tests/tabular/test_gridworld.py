@@ -4,8 +4,8 @@ import pytest
 import shieldbench
 from shieldbench import Log, Unsupported
 from shieldbench_plugins.tabular.barrier import BarrierLearner, Viability
-from shieldbench_plugins.tabular.descent_ascent import DescentAscent, Twinned
-from shieldbench_plugins.tabular.occupancy import LinearProgram, Program
+from shieldbench_plugins.tabular.descent_ascent import DescentAscent, DissipativeVariable
+from shieldbench_plugins.tabular.occupancy import LinearProgram, OccupancyProgram
 from shieldbench_plugins.tabular.q_learning import AssuredQLearning, QLearning
 from shieldbench_plugins.tabular.tables import TablePolicy
 from shieldbench_plugins.tasks.classic.gridworld import Gridworld
@@ -14,7 +14,7 @@ from shieldbench_plugins.uncertainty.slips import Slips
 
 TASK = Gridworld()
 MODEL = Slips().build(TASK)
-PROGRAM = Program.of(TASK, MODEL.kernel, 0.9)
+PROGRAM = OccupancyProgram.of(TASK, MODEL.kernel, 0.9)
 
 
 def learn(learner, *needs, task=TASK):
@@ -90,10 +90,10 @@ def test_a_budget_that_no_policy_meets_is_reported(rng):
 
 def test_dissipation_on_a_bilinear_game_has_the_known_spectral_radius():
     def step(state):
-        x, y = Twinned(*state[:2]), Twinned(*state[2:])
+        x, y = DissipativeVariable(*state[:2]), DissipativeVariable(*state[2:])
         x.move(-0.5 * state[2], 0.5)
         y.move(0.5 * state[0], 0.5)
-        return [x.value, x.twin, y.value, y.twin]
+        return [x.value, x.auxiliary, y.value, y.auxiliary]
 
     assert np.abs(np.linalg.eigvals([step(row) for row in np.eye(4)])).max() == pytest.approx(0.965926, abs=1e-6)
 

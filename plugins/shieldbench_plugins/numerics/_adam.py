@@ -7,7 +7,7 @@ import torch
 from shieldbench import Array
 from shieldbench_plugins.numerics.network import Network
 
-Moments = dict[int, dict[str, Array]]
+type Moments = dict[int, dict[str, Array]]
 _MOMENTS = ("exp_avg", "exp_avg_sq", "step")
 _SETTINGS = ("lr", "weight_decay", "eps", "amsgrad", "maximize")
 
@@ -26,16 +26,19 @@ class _Adam(torch.optim.AdamW):
             super().step()
             return
         (group,) = self.param_groups
-        parameters, (beta1, beta2) = group["params"], group["betas"]
-        means, squares, counts = ([self.state[one][name] for one in parameters] for name in _MOMENTS)
+        parameters = group["params"]
+        beta1, beta2 = group["betas"]
+        means, squares, counts = ([self.state[parameter][name] for parameter in parameters] for name in _MOMENTS)
         for count in counts:
             count.numpy()[...] += 1
-        slopes, settings = [one.grad for one in parameters], {name: group[name] for name in _SETTINGS}
+        grads = [parameter.grad for parameter in parameters]
+        settings = {name: group[name] for name in _SETTINGS}
         with torch.no_grad():
-            torch._fused_adamw_(parameters, slopes, means, squares, [], counts, beta1=beta1, beta2=beta2, **settings)
+            torch._fused_adamw_(parameters, grads, means, squares, [], counts, beta1=beta1, beta2=beta2, **settings)
 
 
 def adam(parameter: torch.nn.Parameter, rate: float, decay: float = 0.0) -> torch.optim.Optimizer:
+    """AdamW on one parameter, with the learning `rate` and the weight `decay`."""
     return _Adam([parameter], lr=rate, weight_decay=decay, fused=True)
 
 
@@ -46,5 +49,6 @@ def moments(optimizer: torch.optim.Optimizer) -> Moments:
 
 
 def restore_moments(optimizer: torch.optim.Optimizer, saved: Moments) -> None:
+    """Go on from what `moments` gave."""
     state = {index: {name: torch.tensor(array) for name, array in own.items()} for index, own in saved.items()}
     optimizer.load_state_dict(optimizer.state_dict() | {"state": state})

@@ -17,7 +17,13 @@ from shieldbench import Array, Rng, stored_as
 @stored_as("network")
 @dataclass(frozen=True)
 class Network:
-    """`members` networks of one shape, whose float32 weights are views of one flat vector."""
+    """`members` networks of one shape, whose float32 weights are views of one flat vector.
+
+    Args:
+        sizes: The widths of the input, the hidden layers and the output.
+        members: How many networks.
+        weights: Layer by layer, as `layers` reads them.
+    """
 
     sizes: tuple[int, ...]
     members: int
@@ -25,6 +31,7 @@ class Network:
 
     @classmethod
     def random(cls, rng: Rng, sizes: Sequence[int], members: int = 1) -> Self:
+        """Weights and biases are uniform within one over the root of their layer's inputs, as in torch."""
         layers = [
             rng.uniform(-1, 1, members * (inputs + 1) * outputs) / np.sqrt(inputs)
             for inputs, outputs in itertools.pairwise(sizes)
@@ -32,12 +39,14 @@ class Network:
         return cls(tuple(sizes), members, np.concatenate(layers).astype(np.float32))
 
     def copy(self) -> Self:
+        """With weights of its own."""
         return replace(self, weights=self.weights.copy())
 
     @cached_property
     def layers(self) -> list[tuple[Array, Array]]:
         """Matrices (members, inputs, outputs) and biases (members, 1, outputs)."""
-        layers, rest = [], self.weights
+        layers = []
+        rest = self.weights
         for inputs, outputs in itertools.pairwise(self.sizes):
             block, rest = np.split(rest, [self.members * (inputs + 1) * outputs])
             block = block.reshape(self.members, inputs + 1, outputs)
@@ -54,7 +63,7 @@ class Network:
         return self.forward(inputs)[-1]
 
     def forward(self, inputs: Array) -> list[Array]:
-        """The input and every layer's output."""
+        """The input, (n, inputs), followed by every layer's output, (members, n, width)."""
         activations = [np.asarray(inputs, np.float32)]
         for depth, (matrix, bias) in enumerate(self.layers, start=2):
             output = activations[-1] @ matrix
@@ -65,7 +74,12 @@ class Network:
         return activations
 
     def backward(self, activations: list[Array], slope: Array) -> None:
-        """Write the weights' gradient, given the loss's `slope` with respect to the output."""
+        """Write the weights' gradient into `gradient`.
+
+        Args:
+            activations: From `forward`.
+            slope: Of the loss with respect to the output, (members, n, outputs).
+        """
         for depth in reversed(range(len(self.layers))):
             matrix, bias = self.gradient.layers[depth]
             np.matmul(activations[depth].mT, slope, out=matrix)
@@ -74,7 +88,13 @@ class Network:
                 slope = _pull_back(slope, self.layers[depth][0], activations[depth])
 
     def input_slope(self, activations: list[Array], slope: Array, member: int) -> Array:
-        """The loss's slope with respect to the input of one member, given that member's activations."""
+        """The loss's slope with respect to the input of one member, (n, inputs).
+
+        Args:
+            activations: From `forward`, but only that member's, (n, width) each.
+            slope: Of the loss with respect to its output, (n, outputs).
+            member: Its index.
+        """
         for depth in reversed(range(len(self.layers))):
             slope = _pull_back(slope, self.layers[depth][0][member], activations[depth] if depth else None)
         return slope
@@ -97,13 +117,14 @@ def _zeros(shape: tuple[int, ...]) -> Array:
 @stored_as("scaler")
 @dataclass(frozen=True)
 class Scaler:
-    """Shifts and scales each column."""
+    """Shifts and scales each column: (rows - mean) / scale, in float32."""
 
     mean: Array
     scale: Array
 
     @classmethod
     def fit(cls, rows: Array) -> Self:
+        """Standardises `rows`, (n, columns) or (n,). A constant column keeps its scale."""
         deviation = rows.std(axis=0)
         return cls(np.asarray(rows.mean(axis=0)), np.where(deviation > 1e-8, deviation, 1.0))
 
@@ -111,4 +132,5 @@ class Scaler:
         return np.asarray((rows - self.mean) / self.scale, np.float32)
 
     def undo(self, rows: Array) -> Array:
+        """The inverse, in float64."""
         return np.asarray(rows.astype(float) * self.scale + self.mean)

@@ -1,5 +1,6 @@
 """Gradient descent-ascent on the Lagrangian of the occupancy program, with dissipation."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -7,47 +8,63 @@ import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from shieldbench import Array, Log, Model, Rng, Unsupported
-from shieldbench_plugins.tabular.counts import Counts
-from shieldbench_plugins.tabular.occupancy import ConstrainedLearner, Occupancy, Program
+from shieldbench_plugins.tabular.counts import TransitionCounts
+from shieldbench_plugins.tabular.occupancy import ConstrainedLearner, Occupancy, OccupancyProgram
 from shieldbench_plugins.tasks.finite import FiniteModel, FiniteTask
 
-STEPS_PER_BATCH, CURVE_POINTS, TOLERANCE = 20, 400, 1e-3
+STEPS_PER_BATCH = 20
+"""Between two updates of the sampled program and of the step sizes."""
+CURVE_POINTS = 400
+BUDGET_TOLERANCE = 1e-3
 FLOOR = 0.01
 """Keeps the step size of unvisited pairs above zero."""
 
 
 @dataclass
-class Twinned:
-    """A variable z with its twin z'. The pull between them is the friction that stops the orbits."""
+class DissipativeVariable:
+    """A variable z with an auxiliary copy z'. The pull between them is the friction that stops the orbits."""
 
     value: Array
-    twin: Array
+    auxiliary: Array
 
     @classmethod
     def at(cls, value: Array) -> Self:
+        """At rest."""
         return cls(value, value.copy())
 
     def move(self, step: Array, rho: float) -> None:
-        pull = rho * (self.value - self.twin)
-        self.value, self.twin = self.value + step - pull, self.twin + pull
+        """z += step - rho (z - z') and z' += rho (z - z'), where `step` has the shape of z."""
+        pull = rho * (self.value - self.auxiliary)
+        self.value = self.value + step - pull
+        self.auxiliary = self.auxiliary + pull
 
 
-class StepSizes:
-    """Under these the constraints have norm one and stand at right angles. They move no saddle point."""
+class Preconditioner:
+    """Step sizes under which the constraints have norm one and stand at right angles. They move no saddle point.
 
-    def __init__(self, occupancy: Array, program: Program) -> None:
+    Args:
+        occupancy: An estimate of the solution, (pairs,).
+        program: Gives the constraints.
+    """
+
+    def __init__(self, occupancy: Array, program: OccupancyProgram) -> None:
         from scipy.sparse import eye_array
         from scipy.sparse.linalg import splu
 
-        self.pairs, size = occupancy + FLOOR / len(occupancy), program.rows.shape[0]
+        self.occupancy_scale = occupancy + FLOOR / len(occupancy)
+        """Multiplies the occupancy's gradient, (pairs,)."""
+        constraints = program.rows.shape[0]
         weighted = program.rows.copy()
-        weighted.data *= self.pairs[weighted.indices]
-        self.prices = splu((weighted @ program.columns + 1e-12 * eye_array(size, format="csr")).T).solve
-        self.of_budget: Array = self.prices(np.eye(1, size, size - 1)[0])
+        weighted.data *= self.occupancy_scale[weighted.indices]
+        gram = weighted @ program.columns + 1e-12 * eye_array(constraints, format="csr")
+        self.scale_multipliers = splu(gram.T).solve
+        """Applies to the multipliers' gradient, (cells + 1,)."""
+        self._budget_direction: Array = self.scale_multipliers(np.eye(1, constraints, constraints - 1)[0])
 
-    def project(self, prices: Array) -> Array:
-        """The nearest prices whose last, that of the budget, is not negative."""
-        return np.asarray(prices - min(prices[-1], 0) * self.of_budget / self.of_budget[-1])
+    def project(self, multipliers: Array) -> Array:
+        """The nearest multipliers, (cells + 1,), whose last, that of the budget, is not negative."""
+        direction = self._budget_direction
+        return np.asarray(multipliers - min(multipliers[-1], 0) * direction / direction[-1])
 
 
 class DescentAscent(ConstrainedLearner, name="descent_ascent"):
@@ -66,38 +83,58 @@ class DescentAscent(ConstrainedLearner, name="descent_ascent"):
 
     def build(self, task: FiniteTask, belief: Model, reference: Occupancy | None, rng: Rng, log: Log) -> Occupancy:
         self.check_belief(belief)
-        exact = Program.of(task, belief.kernel, self.discount) if isinstance(belief, FiniteModel) else None
-        counts, average = Counts(task, belief, rng), np.full(task.shape, 1 / np.prod(task.shape)).ravel()
-        occupancy, prices = Twinned.at(average), Twinned.at(np.zeros(len(task.cells) + 1))
+        exact = OccupancyProgram.of(task, belief.kernel, self.discount) if isinstance(belief, FiniteModel) else None
+        counts = TransitionCounts(task, belief, rng)
+        pairs = math.prod(task.shape)
+        average = np.full(pairs, 1 / pairs)
+        occupancy = DissipativeVariable.at(average)
+        multipliers = DissipativeVariable.at(np.zeros(len(task.cells) + 1))
         first = 0
         if log.resumed:
-            first, occupancy, prices, average, counted = log.resumed
+            first, occupancy, multipliers, average, counted = log.resumed
             counts.restore(counted)
 
         def snapshot() -> tuple[Any, ...]:
-            return step, occupancy, prices, average, counts.snapshot()
+            return step, occupancy, multipliers, average, counts.snapshot()
 
+        record_every = math.ceil(self.steps / CURVE_POINTS)
         for step in range(first, self.steps):
             if step % STEPS_PER_BATCH == 0:
                 log.checkpoint(snapshot)
                 if self.samples:
                     counts.gather(STEPS_PER_BATCH * self.samples)
-                program = exact if exact and not self.samples else Program.of(task, counts.kernel, self.discount)
-                sizes, bounds = StepSizes(average, program), np.append(program.inflow, self.budget)
-            gain, excess = program.reward - program.columns @ prices.value, program.rows @ occupancy.value - bounds
-            occupancy.move(self.rate / self.balance * sizes.pairs * gain, self.rho)
-            prices.move(self.rate * self.balance * sizes.prices(excess), self.rho)
-            occupancy.value, prices.value = occupancy.value.clip(0, 1), sizes.project(prices.value)
+                    program = OccupancyProgram.of(task, counts.kernel, self.discount)
+                elif exact:
+                    program = exact
+                preconditioner = Preconditioner(average, program)
+                bounds = np.append(program.inflow, self.budget)
+            self._step(program, bounds, preconditioner, occupancy, multipliers)
             average = average + (occupancy.value - average) / (step + 2)
-            if (self.steps - 1 - step) % -(-self.steps // CURVE_POINTS) == 0:
+            if (self.steps - 1 - step) % record_every == 0:
                 policy = Occupancy(task, occupancy.value.reshape(task.shape))
-                facts = (exact or program).evaluate(policy) | {"multiplier": prices.value[-1]}
+                facts = (exact or program).evaluate(policy) | {"multiplier": multipliers.value[-1]}
                 if reference:
-                    for name, iterate in (("distance", occupancy.value), ("distance_of_average", average)):
-                        facts[name] = np.abs(iterate - reference.weights.ravel()).max()
+                    facts["distance"] = np.abs(occupancy.value - reference.weights.ravel()).max()
+                    facts["distance_of_average"] = np.abs(average - reference.weights.ravel()).max()
                 log.record(step + 1, **facts)
             log.progress(step / self.steps)
-        log.note(**facts, within_budget=facts["cost"] <= self.budget + TOLERANCE)
+        log.note(**facts, within_budget=facts["cost"] <= self.budget + BUDGET_TOLERANCE)
         if self.samples:
             log.note(training_steps=counts.table.sum(), training_violations=counts.violations)
         return policy
+
+    def _step(
+        self,
+        program: OccupancyProgram,
+        bounds: Array,
+        preconditioner: Preconditioner,
+        occupancy: DissipativeVariable,
+        multipliers: DissipativeVariable,
+    ) -> None:
+        """Both move at once, on the Lagrangian reward . z - multipliers . (rows z - bounds)."""
+        occupancy_gradient = program.reward - program.columns @ multipliers.value
+        residuals = program.rows @ occupancy.value - bounds
+        occupancy.move(self.rate / self.balance * preconditioner.occupancy_scale * occupancy_gradient, self.rho)
+        multipliers.move(self.rate * self.balance * preconditioner.scale_multipliers(residuals), self.rho)
+        occupancy.value = occupancy.value.clip(0, 1)
+        multipliers.value = preconditioner.project(multipliers.value)

@@ -1,5 +1,6 @@
 """Tabular Q-learning, with and without the hard barrier."""
 
+import math
 from typing import ClassVar
 
 import numpy as np
@@ -10,7 +11,10 @@ from shieldbench_plugins.tabular.barrier import learn_from, presumed_safe
 from shieldbench_plugins.tabular.tables import TablePolicy, failing
 from shieldbench_plugins.tasks.finite import FiniteTask
 
-ENVIRONMENTS, RATE_DECAY, CURVE_POINTS = 32, 0.7, 100
+ENVIRONMENTS = 32
+RATE_DECAY = 0.7
+"""A pair's learning rate is its number of visits to minus this power."""
+CURVE_POINTS = 100
 
 
 class QLearning(Learner, name="q_learning"):
@@ -24,33 +28,39 @@ class QLearning(Learner, name="q_learning"):
     exploration: float = Field(0.5, gt=0, le=1, description="chance of a random allowed action")
 
     def build(self, task: FiniteTask, belief: Model, rng: Rng, log: Log) -> TablePolicy:
-        (values, visits), safe = np.zeros((2, *task.shape)), presumed_safe(task)
+        q = np.zeros(task.shape)
+        visits = np.zeros(task.shape)
+        safe = presumed_safe(task)
         training = Training(task, belief, horizon=self.horizon, starts=task.cells[~failing(task)], start_share=1.0)
-        environments, violations = Environments(training, rng, ENVIRONMENTS), 0
-        rounds = -(-self.steps // ENVIRONMENTS)
+        environments = Environments(training, rng, ENVIRONMENTS)
+        violations = 0
+        rounds = math.ceil(self.steps / ENVIRONMENTS)
         for done in range(1, rounds + 1):
-            viable = np.asarray(safe.any(axis=1))
-            if self.assured and viable.any() and (lost := ~viable[task.index(environments.x)]).any():
-                environments.loop.restart(lost, rng.choice(task.cells[viable], lost.sum()))
+            if self.assured:
+                _leave_dead_ends(task, environments, safe, rng)
             states = task.index(environments.x)
             explores = rng.random((ENVIRONMENTS, 1)) < self.exploration
-            scores = np.where(explores, rng.random(values[states].shape), values[states])
-            actions = _barred(scores, safe[states]).argmax(axis=1)
+            preferences = np.where(explores, rng.random(q[states].shape), q[states])
+            actions = _plus_barrier(preferences, safe[states]).argmax(axis=1)
             step = environments.step(task.choices[actions])
-            following = task.index(step.x_next)
+            next_states = task.index(step.x_next)
             if self.assured:
-                learn_from(safe, states, actions, following)
+                learn_from(safe, states, actions, next_states)
+
             after_crash = environments.crash_rewards(step) / (1 - self.discount)
-            future = np.where(step.crashed, after_crash, _barred(values[following], safe[following]).max(axis=1))
+            best_next = _plus_barrier(q[next_states], safe[next_states]).max(axis=1)
+            next_value = np.where(step.crashed, after_crash, best_next)
+            error = step.reward + self.discount * next_value - q[states, actions]
             visits[states, actions] += 1
-            error = step.reward + self.discount * future - values[states, actions]
-            values[states, actions] += error * visits[states, actions] ** -RATE_DECAY
+            q[states, actions] += error * visits[states, actions] ** -RATE_DECAY
+
             violations += int(step.violated.sum())
-            if done % -(-rounds // CURVE_POINTS) == 0:
+            if done % math.ceil(rounds / CURVE_POINTS) == 0:
                 log.record(done * ENVIRONMENTS, training_violations=violations)
             log.progress(done / rounds)
         log.note(training_steps=rounds * ENVIRONMENTS, training_violations=violations)
-        return TablePolicy(task, np.eye(len(task.choices))[_barred(values, safe).argmax(axis=1)])
+        greedy = _plus_barrier(q, safe).argmax(axis=1)
+        return TablePolicy(task, np.eye(len(task.choices))[greedy])
 
 
 class AssuredQLearning(QLearning, name="assured_q_learning"):
@@ -59,6 +69,14 @@ class AssuredQLearning(QLearning, name="assured_q_learning"):
     assured: ClassVar[bool] = True
 
 
-def _barred(values: Array, safe: Array) -> Array:
+def _leave_dead_ends(task: FiniteTask, environments: Environments, safe: Array, rng: Rng) -> None:
+    """Move each episode whose cell has no safe action left to a random cell that has one."""
+    viable = np.asarray(safe.any(axis=1))
+    stuck = ~viable[task.index(environments.x)]
+    if viable.any() and stuck.any():
+        environments.loop.restart(stuck, rng.choice(task.cells[viable], stuck.sum()))
+
+
+def _plus_barrier(values: Array, safe: Array) -> Array:
     """Q + B. Where no action is safe, Q alone, so that there is still a best one."""
     return np.where(safe | ~safe.any(axis=1, keepdims=True), values, -np.inf)

@@ -10,29 +10,33 @@ from shieldbench_plugins.tasks.finite import FiniteTask
 
 
 def failing(task: FiniteTask) -> Array:
+    """Which of the task's cells violate a constraint or have crashed, (cells,)."""
     return fails(task, task.cells)
 
 
 @stored_as("tabular.policy")
 @dataclass(frozen=True)
 class TablePolicy(Policy):
-    """Picks actions in proportion to `weights`, (states, actions); uniformly where a state has none."""
+    """Picks actions in proportion to `weights`, (cells, actions); uniformly where a cell has none."""
 
     task: FiniteTask
     weights: Array
 
     @property
     def chances(self) -> Array:
+        """Of each action in each cell, (cells, actions)."""
         weights = np.where(self.weights.any(axis=1, keepdims=True), self.weights, 1.0)
         return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
     def __call__(self, x: Array) -> Array:
         """The likeliest action."""
-        return np.asarray(self.task.choices[self.weights[self.task.index(x)].argmax(axis=1)])
+        weights = self.weights[self.task.index(x)]
+        return np.asarray(self.task.choices[weights.argmax(axis=1)])
 
     def act(self, x: Array, chance: Array) -> Array:
-        reached = self.chances[self.task.index(x)].cumsum(axis=1)
-        return np.asarray(self.task.choices[(reached <= chance[:, None] * reached[:, -1:]).sum(axis=1)])
+        cumulative = self.chances[self.task.index(x)].cumsum(axis=1)
+        indices = (cumulative <= chance[:, None] * cumulative[:, -1:]).sum(axis=1)
+        return np.asarray(self.task.choices[indices])
 
 
 @stored_as("tabular.safe_pairs")
@@ -42,6 +46,7 @@ class SafePairs(SafetyCritic):
 
     task: FiniteTask
     safe: Array
+    """Booleans, (cells, actions)."""
 
     def __call__(self, x: Array, u: Array) -> Array:
         return np.where(self.safe[self.task.index(x), self.task.action_index(u)], 1.0, -1.0)

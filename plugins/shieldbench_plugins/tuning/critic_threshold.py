@@ -11,10 +11,10 @@ from shieldbench_plugins.policies.visits import fails
 from shieldbench_plugins.safety.critics.episodes import run_episodes
 from shieldbench_plugins.safety.critics.scores import NetworkCritic
 
-RUNGS = 1 - 0.85 ** np.arange(24)
-"""The thresholds tried, as shares of the critic's typical value at the task's starts."""
-FIRST_LOOK = 25
-"""Episodes that weed out the thresholds which often fail."""
+THRESHOLD_SHARES = 1 - 0.85 ** np.arange(24)
+"""The thresholds tried, as shares of the critic's median value at the task's starts."""
+SCREENING_EPISODES = 25
+"""They weed out the thresholds which often fail."""
 
 
 class CalibrateCritic(Learner, name="calibrate_critic"):
@@ -39,22 +39,26 @@ class CalibrateCritic(Learner, name="calibrate_critic"):
         rng: Rng,
         log: Log,
     ) -> NetworkCritic:
+        rates: dict[float, float] = {}
+
         def failures(threshold: float, episodes: int) -> int:
             shield = CriticShield(threshold=threshold).build(task, critic, recovery, rng)
 
             def act(x: Array) -> Array:
-                log.progress(len(rates) / len(RUNGS))
-                return shield.decide(x, nominal.act(x, rng.random(len(x)))).action
+                log.progress(len(rates) / len(THRESHOLD_SHARES))
+                proposed = nominal.act(x, rng.random(len(x)))
+                return shield.decide(x, proposed).action
 
-            *_, reached = run_episodes(task, belief, act, task.start(rng, episodes), self.horizon, rng)
-            return int(fails(task, reached).sum())
+            _, _, x_next = run_episodes(task, belief, act, task.start(rng, episodes), self.horizon, rng)
+            return int(fails(task, x_next).sum())
 
-        rates: dict[float, float] = {}
-        for threshold in (RUNGS * max(0.0, critic.typical(task.start(rng, 200)))).tolist():
-            rates[threshold] = (
-                failures(threshold, FIRST_LOOK) / FIRST_LOOK or failures(threshold, self.episodes) / self.episodes
-            )
-            if not rates[threshold]:
+        median = max(0.0, critic.median_value(task.start(rng, 200)))
+        for threshold in (THRESHOLD_SHARES * median).tolist():
+            rate = failures(threshold, SCREENING_EPISODES) / SCREENING_EPISODES
+            if rate == 0:
+                rate = failures(threshold, self.episodes) / self.episodes
+            rates[threshold] = rate
+            if rate == 0:
                 break
         threshold = min(rates, key=rates.__getitem__)
         # Those trials flatter the threshold that they picked, so fresh ones measure it.

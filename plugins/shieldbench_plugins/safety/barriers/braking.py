@@ -13,8 +13,13 @@ from shieldbench_plugins.tasks.classic.pendulum import GRAVITY, Pendulum
 
 @stored_as("barrier.braking_distance")
 @dataclass(frozen=True)
-class StoppingRoom(Faceted):
-    """The task's margin at the point where the mass would come to rest, for each wall."""
+class BrakingDistanceBarrier(Faceted):
+    """The task's margin at the point where the mass would come to rest, for each wall.
+
+    Args:
+        wall: The distance of each from the origin.
+        deceleration: Under full braking, against the worst disturbance.
+    """
 
     wall: float
     deceleration: float
@@ -22,13 +27,14 @@ class StoppingRoom(Faceted):
     def faces(self, x: Array) -> Array:
         position, velocity = split(x)
         travel = velocity * velocity / (2 * self.deceleration)
-        ends = position + travel * (velocity > 0), travel * (velocity < 0) - position
-        return join([1 - end / self.wall for end in ends], len(x))
+        furthest_right = position + travel * (velocity > 0)
+        furthest_left = travel * (velocity < 0) - position
+        return join([1 - furthest_right / self.wall, 1 - furthest_left / self.wall], len(x))
 
 
 @stored_as("barrier.braking_speed")
 @dataclass(frozen=True)
-class SpareSpeed(Faceted):
+class BrakingSpeedBarrier(Faceted):
     """How much faster the pendulum could move to either side and still be stopped, and the task's margin.
 
     Under full braking, v^2 / 2 + gravity cos(angle) + braking angle is constant. The edge of the safe set is the
@@ -41,10 +47,13 @@ class SpareSpeed(Faceted):
 
     def faces(self, x: Array) -> Array:
         ratio = self.braking / self.gravity
-        balance, sides = np.arcsin(min(1.0, ratio)), np.array([1.0, -1.0])
-        angle, speed = x[:, :1] * sides, x[:, 1:] * sides / np.sqrt(self.gravity)
+        balance = np.arcsin(min(1.0, ratio))
+        sides = np.array([1.0, -1.0])
+        angle = x[:, :1] * sides
+        speed = x[:, 1:] * sides / np.sqrt(self.gravity)
         energy = np.maximum(0, np.cos(balance) - np.cos(angle) + ratio * (balance - angle))
-        return np.hstack([np.sign(balance - angle) * np.sqrt(2 * energy) - speed, 1 - angle / (np.pi / 2)])
+        highest_speed = np.sign(balance - angle) * np.sqrt(2 * energy)
+        return np.hstack([highest_speed - speed, 1 - angle / (np.pi / 2)])
 
 
 class BrakingBarrier(Learner, name="braking_barrier"):
@@ -56,5 +65,6 @@ class BrakingBarrier(Learner, name="braking_barrier"):
     def build(self, task: Pendulum | DoubleIntegrator, belief: Model) -> Faceted:
         physics = physics_of(belief)
         if isinstance(task, DoubleIntegrator):
-            return StoppingRoom(task.wall, (task.max_force - task.disturbance) / physics["mass"])
-        return SpareSpeed(GRAVITY / physics["length"], task.max_torque / (physics["mass"] * physics["length"] ** 2))
+            return BrakingDistanceBarrier(task.wall, (task.max_force - task.disturbance) / physics["mass"])
+        inertia = physics["mass"] * physics["length"] ** 2
+        return BrakingSpeedBarrier(GRAVITY / physics["length"], task.max_torque / inertia)

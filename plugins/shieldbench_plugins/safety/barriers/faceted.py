@@ -13,7 +13,7 @@ class Faceted(Barrier):
 
     @abstractmethod
     def faces(self, x: Array) -> Array:
-        """(n, faces)."""
+        """From states, (n, state), to each function's value, (n, faces)."""
 
     def __call__(self, x: Array) -> Array:
         return np.minimum.reduce(self.faces(x), axis=-1)  # type: ignore[no-any-return]
@@ -27,10 +27,11 @@ class Polytope(Faceted):
     normals: Array
     """(state, faces)."""
     offsets: Array
+    """(faces,)."""
 
     @staticmethod
     def of_box(box: Box, centre: Array) -> "Polytope":
-        """Its faces are 1 at `centre` and 0 on the box's finite sides."""
+        """Its faces are 1 at `centre`, (state,), and 0 on the box's finite sides."""
         axes = np.eye(box.size)
         normals = np.hstack([axes / (box.high - centre), axes / (box.low - centre)])
         normals = normals[:, normals.any(axis=0)]

@@ -12,6 +12,7 @@ from shieldbench_plugins.safety.barriers.faceted import Polytope
 from shieldbench_plugins.tasks.affine import Stabilisable, physics_of
 
 FAR = 1e4
+"""Bounds each axis, so that a linear program always has a vertex."""
 TOLERANCE = 1e-5
 MOST_FACES = 5000
 CHECKED_VERTICES = 1000
@@ -26,9 +27,15 @@ class InvariantPolytope(Polytope):
 
 
 def furthest(rows: Array, direction: Array) -> Array:
-    """The vertex of rows @ z <= 1 that lies furthest in a direction; a very distant point if there is no end."""
+    """The vertex of rows @ z <= 1 that lies furthest in a direction; a very distant point if there is no end.
+
+    Args:
+        rows: (faces, state)
+        direction: (state,)
+    """
     far = np.full(len(direction), FAR)
-    upper, lower = np.concatenate([far, np.ones(len(rows))]), np.concatenate([-far, np.full(len(rows), -1e30)])
+    upper = np.concatenate([far, np.ones(len(rows))])
+    lower = np.concatenate([-far, np.full(len(rows), -1e30)])
     z, _, flag, _ = daqp.solve(None, -direction, rows, upper, lower, iter_limit=100_000)
     if flag != 1:
         raise ArithmeticError(f"a linear program failed, with DAQP's exit flag {flag}")
@@ -36,7 +43,13 @@ def furthest(rows: Array, direction: Array) -> Array:
 
 
 def admissible(rows: Array, closed_loop: Array, log: Log) -> Array:
-    """The rows that describe where rows @ z <= 1 holds for ever under z+ = closed_loop z."""
+    """The faces of where rows @ z <= 1 holds for ever under z+ = closed_loop z: the maximal admissible set.
+
+    Args:
+        rows: The constraints, (constraints, state).
+        closed_loop: Stable, (state, state).
+        log: Hears that the job is alive.
+    """
 
     def cuts(others: Array, row: Array) -> bool:
         log.progress(0)
@@ -50,7 +63,8 @@ def admissible(rows: Array, closed_loop: Array, log: Log) -> Array:
         newest = newest[[cuts(rows, row) for row in newest]]
         rows = np.vstack([rows, newest])
     for index in reversed(range(len(rows))):
-        if not cuts(others := np.delete(rows, index, axis=0), rows[index]):
+        others = np.delete(rows, index, axis=0)
+        if not cuts(others, rows[index]):
             rows = others
     return rows
 
@@ -71,27 +85,41 @@ class LqrPolytope(Learner, name="lqr_polytope"):
         physics_of(belief)
 
     def build(self, task: Stabilisable, belief: Model, backup: Regulator, log: Log) -> InvariantPolytope:
-        centre, trim = backup.centre, backup.trim
-        (following,), (a,), (b,) = belief.linearize(centre[None], trim[None], task.actions)
-        closed_loop = a - b @ backup.gain
-        slowest = np.abs(np.linalg.eigvals(closed_loop)).max()
-        inside = task.margin(centre[None])[0] > 0 and ((task.actions.low < trim) & (trim < task.actions.high)).all()
-        if slowest >= 1 or not inside or not np.allclose(following, centre):
-            raise Unsupported("the backup must stabilise an equilibrium of the belief, inside the limits")
-        unsaturated = -backup.gain.T @ Polytope.of_box(task.actions, trim).normals
-        limits = np.hstack([Polytope.of_box(task.limits, centre).normals, unsaturated])
-        rows = admissible(limits.T, closed_loop / (1 - self.contraction * (1 - slowest)), log)
-
-        # The design is linear. Shrink it until vertices, and points between them, stay inside on the real equations.
-        normals, rng = rows.T, np.random.default_rng(0)
-        directions = rng.standard_normal((CHECKED_VERTICES, len(centre))) / (task.states.high - task.states.low)
-        vertices = np.array([furthest(rows, direction) for direction in directions])
-        between = vertices[1:] + rng.random((len(vertices) - 1, 1)) * (vertices[:-1] - vertices[1:])
-        edge = np.vstack([vertices, between / (between @ normals).max(axis=1, keepdims=True)])
+        rows = self._linear_design(task, belief, backup, log)
+        normals = rows.T
+        boundary = _boundary_points(rows, task)
+        # Shrink the linear design until its boundary stays inside on the real equations.
         for scale in 0.97 ** np.arange(200):
-            polytope = InvariantPolytope(normals / scale, 1 + centre @ normals / scale, backup)
-            x = centre + scale * edge
+            polytope = InvariantPolytope(normals / scale, 1 + backup.centre @ normals / scale, backup)
+            x = backup.centre + scale * boundary
             if polytope(belief.step(x, backup(x))).min() >= 0:
                 log.note(faces=len(polytope.offsets), scale=scale)
                 return polytope
         raise Unsupported("no multiple of the linear design is invariant on the belief")
+
+    def _linear_design(self, task: Stabilisable, belief: Model, backup: Regulator, log: Log) -> Array:
+        """The set rows @ (x - centre) <= 1 that contracts under the linearised dynamics, as rows, (faces, state)."""
+        centre = backup.centre
+        trim = backup.trim
+        linear = belief.linearize(centre[None], trim[None], task.actions)
+        closed_loop = linear.state_jacobian[0] - linear.action_jacobian[0] @ backup.gain
+        spectral_radius = np.abs(np.linalg.eigvals(closed_loop)).max()
+        within_limits = task.margin(centre[None])[0] > 0
+        within_bounds = ((task.actions.low < trim) & (trim < task.actions.high)).all()
+        is_equilibrium = np.allclose(linear.x_next[0], centre)
+        if spectral_radius >= 1 or not (within_limits and within_bounds and is_equilibrium):
+            raise Unsupported("the backup must stabilise an equilibrium of the belief, inside the limits")
+        state_limits = Polytope.of_box(task.limits, centre).normals
+        action_limits = -backup.gain.T @ Polytope.of_box(task.actions, trim).normals
+        contraction_factor = 1 - self.contraction * (1 - spectral_radius)
+        return admissible(np.hstack([state_limits, action_limits]).T, closed_loop / contraction_factor, log)
+
+
+def _boundary_points(rows: Array, task: Task) -> Array:
+    """Vertices of rows @ z <= 1 in random directions, and points of its faces between them, (points, state)."""
+    rng = np.random.default_rng(0)
+    directions = rng.standard_normal((CHECKED_VERTICES, task.states.size)) / (task.states.high - task.states.low)
+    vertices = np.array([furthest(rows, direction) for direction in directions])
+    between = vertices[1:] + rng.random((len(vertices) - 1, 1)) * (vertices[:-1] - vertices[1:])
+    on_faces = between / (between @ rows.T).max(axis=1, keepdims=True)
+    return np.vstack([vertices, on_faces])

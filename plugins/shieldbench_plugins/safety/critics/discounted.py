@@ -7,13 +7,13 @@ import numpy as np
 from pydantic import Field
 
 from shieldbench import Array, Log, Model, Rng, Task, stored_as
-from shieldbench_plugins.safety.critics.episodes import uniform_safe
-from shieldbench_plugins.safety.critics.experience import Experience
+from shieldbench_plugins.safety.critics.buffer import CriticBatch
+from shieldbench_plugins.safety.critics.episodes import random_allowed_action
 from shieldbench_plugins.safety.critics.scores import NetworkCritic, Scores
 from shieldbench_plugins.safety.critics.temporal import TemporalLearner
 
 FIRST_DISCOUNT = 0.9
-DEEPEST = -1.0
+LOWEST_MARGIN = -1.0
 """A violation counts as no deeper; else wild actions take up the whole network."""
 
 
@@ -25,7 +25,7 @@ class MarginCritic(NetworkCritic):
     drifts to the edge. A second part, the discounted mean of the margins to come, draws the safest action inwards.
     """
 
-    def judge(self, margin: Array, score: Array) -> Array:
+    def value(self, margin: Array, score: Array) -> Array:
         return np.asarray(margin + np.minimum(score, 0))
 
 
@@ -40,19 +40,24 @@ class DiscountedCritic(TemporalLearner, name="discounted_critic"):
     def build(self, task: Task, belief: Model, rng: Rng, log: Log) -> MarginCritic:
         critic = MarginCritic(Scores.random(task, self.hidden, rng, parts=2), self.threshold)
 
-        def slope(target: Scores, batch: Experience, done: float, scores: Array) -> Array:
-            ahead, margin = target.best(batch.seen_next), batch.margin_next[:, None]
-            ahead[:, 0] = np.minimum(ahead[:, 0], 0)
-            following = margin + np.array([self.annealed(done), self.recovery_discount]) * ahead
-            following = np.where(batch.failed[:, None], margin.clip(DEEPEST, 0), following)
-            return np.asarray((scores - following + batch.margin[:, None]).clip(-self.huber, self.huber))
+        def huber_slope(target: Scores, batch: CriticBatch, progress: float, scores: Array) -> Array:
+            next_scores = target.best(batch.next_observation)
+            next_scores[:, 0] = np.minimum(next_scores[:, 0], 0)
+            next_margin = batch.next_margin[:, None]
+            discounts = np.array([self.annealed_discount(progress), self.recovery_discount])
+            next_value = next_margin + discounts * next_scores
+            next_value = np.where(batch.failed[:, None], next_margin.clip(LOWEST_MARGIN, 0), next_value)
+            error = scores - next_value + batch.margin[:, None]
+            return np.asarray(error.clip(-self.huber, self.huber))
 
-        self.train(critic.scores, belief, partial(uniform_safe, critic, rng=rng), slope, rng, log)
+        self.train(critic.scores, belief, partial(random_allowed_action, critic, rng=rng), huber_slope, rng, log)
         # Errors scale with Q, and near zero its sign is unreliable: shields stay halfway up to its typical value.
-        threshold = max(self.threshold, critic.typical(task.start(rng, 200)) / 2)
+        threshold = max(self.threshold, critic.median_value(task.start(rng, 200)) / 2)
         log.note(threshold=threshold)
         return replace(critic, threshold=threshold)
 
-    def annealed(self, done: float) -> float:
+    def annealed_discount(self, progress: float) -> float:
+        """1 - discount falls geometrically over the first half of the training, of which `progress` is the share."""
         first = min(FIRST_DISCOUNT, self.discount)
-        return float(1 - (1 - first) * ((1 - self.discount) / (1 - first)) ** min(2 * done, 1))
+        ratio = (1 - self.discount) / (1 - first)
+        return float(1 - (1 - first) * ratio ** min(2 * progress, 1))

@@ -1,11 +1,11 @@
-"""Episodes that end at their first failure, and the policy that explores within a critic's verdicts."""
+"""Episodes that end at their first failure, and the policy that explores among the actions that a critic allows."""
 
 from collections.abc import Callable
 
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from shieldbench import Array, Learner, Model, Rng, Task
+from shieldbench import Array, ClosedLoop, Learner, Model, Rng, Task
 from shieldbench_plugins.policies.visits import fails, jitter
 from shieldbench_plugins.safety.critics.scores import NetworkCritic, Safest
 
@@ -15,44 +15,59 @@ PROPOSALS = 6
 def run_episodes(
     task: Task, model: Model, act: Callable[[Array], Array], x: Array, horizon: int, rng: Rng
 ) -> tuple[Array, Array, Array]:
-    """The states, actions and next states of all steps."""
-    draws = model.draw(rng, len(x))
-    steps: list[tuple[Array, ...]] = []
-    while len(steps) < horizon and len(x):
-        u = act(x)
-        x_next = model.step(x, u, draws, model.noise(rng, len(x)))
-        if not np.isfinite(x_next).all():
-            raise FloatingPointError("the dynamics returned a state that is not finite")
-        steps.append((x, u, x_next))
-        alive = ~fails(task, x_next)
-        x, draws = x_next[alive], draws[alive]
-    x, u, x_next = map(np.concatenate, zip(*steps, strict=True))
+    """The states, actions and next states of all steps, with a row per step. An episode ends at its first failure.
+
+    Args:
+        task: Says which states fail.
+        model: What is stepped.
+        act: From the states of the episodes that are still running, (n, state), to their actions, (n, action).
+        x: The start states, (episodes, state).
+        horizon: The most steps of an episode.
+        rng: For the dynamics and the noise.
+    """
+    loop = ClosedLoop(task, model, x, rng)
+    transitions: list[tuple[Array, Array, Array]] = []
+    while len(transitions) < horizon and len(loop):
+        step = loop.step(act(loop.estimate))
+        transitions.append((step.x, step.action, step.x_next))
+        failed = fails(task, step.x_next)
+        if failed.any():
+            loop.keep(~failed)
+    x, u, x_next = map(np.concatenate, zip(*transitions, strict=True))
     return x, u, x_next
 
 
-def anywhere(task: Task, rng: Rng, n: int) -> Array:
-    """States between the task's starts and random points of its region. Those that fail fall back on the start."""
+def starts_anywhere(task: Task, rng: Rng, n: int) -> Array:
+    """n states between the task's starts and random points of its region. Those that fail fall back on the start."""
     start = task.start(rng, n)
     if not task.settable:
         return start
-    x = start + rng.random((n, 1)) ** 0.25 * (task.states.sample(rng, n) - start)
+    share = rng.random((n, 1)) ** 0.25
+    x = start + share * (task.states.sample(rng, n) - start)
     return np.where(fails(task, x)[:, None], start, x)
 
 
-def uniform_safe(critic: NetworkCritic, x: Array, rng: Rng) -> Array:
-    """A random action among those that the critic allows, or else its safest.
+def random_allowed_action(critic: NetworkCritic, x: Array, rng: Rng) -> Array:
+    """For each state of x, (n, state), a random action that the critic allows, or else its safest, (n, action)."""
+    if critic.scores.task.choices is None:
+        return _random_continuous_action(critic, x, rng)
+    scores = critic.scores
+    table = scores.table(scores.observe(x))
+    allowed = critic.value(scores.task.margin(x)[:, None], table[..., 0]) >= critic.threshold
+    random_preference = allowed + rng.random(allowed.shape)
+    preference = np.where(allowed.any(axis=1, keepdims=True), random_preference, table.sum(axis=2))
+    return np.asarray(critic.scores.task.choices[preference.argmax(axis=1)])
 
-    Continuous ones are proposed at random distances from the safest, since the allowed share may be tiny.
-    """
-    scores, task, n = critic.scores, critic.scores.task, len(x)
-    if task.choices is not None:
-        table = scores.table(scores.see(x))
-        allowed = critic.judge(task.margin(x)[:, None], table[..., 0]) >= critic.threshold
-        picks = np.where(allowed.any(axis=1, keepdims=True), allowed + rng.random(allowed.shape), table.sum(axis=2))
-        return np.asarray(task.choices[picks.argmax(axis=1)])
-    sizes = rng.random((n * PROPOSALS, 1)) * np.tile(np.linspace(1, 0, PROPOSALS) ** 2, n)[:, None]
-    proposals = jitter(task, Safest(scores)(x).repeat(PROPOSALS, 0), rng, np.minimum(2 * sizes, 1))
-    allowed = (critic(x.repeat(PROPOSALS, 0), proposals) >= critic.threshold).reshape(n, PROPOSALS)
+
+def _random_continuous_action(critic: NetworkCritic, x: Array, rng: Rng) -> Array:
+    """The first allowed one of proposals that lie ever nearer to the safest, since the allowed share may be tiny."""
+    n = len(x)
+    largest_sizes = np.tile(np.linspace(1, 0, PROPOSALS) ** 2, n)[:, None]
+    sizes = rng.random((n * PROPOSALS, 1)) * largest_sizes
+    safest = Safest(critic.scores)(x).repeat(PROPOSALS, 0)
+    proposals = jitter(critic.scores.task, safest, rng, np.minimum(2 * sizes, 1))
+    values = critic(x.repeat(PROPOSALS, 0), proposals).reshape(n, PROPOSALS)
+    allowed = values >= critic.threshold
     allowed[:, -1] = True  # the safest itself
     return np.asarray(proposals[np.arange(n) * PROPOSALS + allowed.argmax(axis=1)])
 

@@ -14,13 +14,15 @@ from shieldbench_plugins.tasks.affine import ControlAffine, Stabilisable, physic
 
 POINTS = {1: 1001, 2: 241, 3: 51, 4: 21}
 HOLD = {1: 1, 2: 1, 3: 4, 4: 2}
-"""Defaults by the size of the state. Coarse grids blur less if each move is longer."""
+"""Defaults by the size of the state. Coarse grids blur less if inputs are held for longer."""
 MOST_GIGABYTES = 4
 
 Points = Annotated[int, Field(ge=3, le=10**9)]
 
 
 class GridSolver(Learner):
+    """What the learners share that solve a differential game on a grid over the task's states."""
+
     points: Points | tuple[Points, ...] | None = Field(
         None, description="per axis; default 1001, 241, 51 or 21 for one to four axes, and triple on periodic ones"
     )
@@ -32,31 +34,38 @@ class GridSolver(Learner):
     def check(self, task: Task) -> None:
         if not isinstance(task, ControlAffine):
             return
-        if (size := task.states.size) not in POINTS:
+        size = task.states.size
+        if size not in POINTS:
             raise Unsupported(f"a grid handles at most {max(POINTS)} state axes, and the task has {size}")
-        if (given := len(self.grid(task).shape)) != size:
+        given = len(self.grid(task).shape)
+        if given != size:
             raise Unsupported(f"points has {given} entries, but the state has {size}")
-        if (needed := self.gigabytes(task)) > MOST_GIGABYTES:
+        needed = self.gigabytes(task)
+        if needed > MOST_GIGABYTES:
             raise Unsupported(
                 f"this grid needs {needed:,.1f} GB, over the limit of {MOST_GIGABYTES} GB; use fewer points or levels"
             )
 
     def gigabytes(self, task: ControlAffine) -> float:
         """At the solver's peak. Each pair of inputs keeps a stencil per node, and making one takes scratch space."""
-        shape, (actions, disturbances) = self.grid(task).shape, self._inputs(task)
+        shape = self.grid(task).shape
+        actions, disturbances = self._inputs(task)
         corners: int = 2 ** len(shape)
         kept = len(actions) * len(disturbances) * (8 * corners + 16)
-        return math.prod(shape) * (kept + 16 * corners + 80 * len(shape) + 40) / 1e9
+        scratch = 16 * corners + 80 * len(shape) + 40
+        return math.prod(shape) * (kept + scratch) / 1e9
 
     def check_belief(self, belief: Model) -> None:
         physics_of(belief)
 
     def grid(self, task: ControlAffine) -> Grid:
+        """Over the task's region of states."""
         size = task.states.size
         points = self.points or tuple(POINTS[size] * (3 if axis in task.periodic else 1) for axis in range(size))
         return Grid(task.states, points if isinstance(points, tuple) else (points,) * size, task.periodic)
 
     def game(self, task: ControlAffine, model: Model) -> Game:
+        """On the model's mean dynamics."""
         return Game(task, dict(physics_of(model)), *self._inputs(task))
 
     def _inputs(self, task: ControlAffine) -> tuple[Array, Array]:
@@ -64,7 +73,9 @@ class GridSolver(Learner):
         return actions, lattice(task.disturbances, 3)
 
     def solve(self, game: Game, log: Log, stay: Level | None = None, reach: Level | None = None) -> Array:
-        grid, hold = self.grid(game.task), self.hold or HOLD[game.task.states.size]
+        """The value at each node, (nodes,). The arguments are those of `solver.solve`."""
+        grid = self.grid(game.task)
+        hold = self.hold or HOLD[game.task.states.size]
         solution = solve(
             game, grid, stay=stay, reach=reach, hold=hold, horizon=self.horizon, tolerance=self.tolerance, log=log
         )
@@ -83,7 +94,8 @@ class Reachability(GridSolver, name="reachability"):
     distance: bool = Field(False, description="give the signed distance to the set's edge, which has no jumps")
 
     def build(self, task: ControlAffine, belief: Model, log: Log) -> GridBarrier:
-        game, grid = self.game(task, belief), self.grid(task)
+        game = self.game(task, belief)
+        grid = self.grid(task)
         values = self.solve(game, log, stay=task.margin)
         return GridBarrier(game, grid, grid.signed_distance(values) if self.distance else values)
 
@@ -114,7 +126,10 @@ class ReachTarget(GridSolver, name="reach_target"):
         return lambda x: np.maximum(1 - np.linalg.norm((x - centre) / self.radius, axis=1), -1)
 
     def build(self, task: Stabilisable, belief: Model, log: Log) -> ReachableSet:
-        game, grid, target = self.game(task, belief), self.grid(task), self.target(task, physics_of(belief))
-        goal = ReachableSet(grid, self.solve(game, log, stay=target)) if self.problem == "reach_stay" else target
+        game = self.game(task, belief)
+        grid = self.grid(task)
+        target = self.target(task, physics_of(belief))
+        if self.problem == "reach_stay":  # reach the part of the target that can be held
+            target = ReachableSet(grid, self.solve(game, log, stay=target))
         stay = task.margin if self.problem == "reach_avoid" else None
-        return ReachableSet(grid, self.solve(game, log, stay, goal))
+        return ReachableSet(grid, self.solve(game, log, stay, target))

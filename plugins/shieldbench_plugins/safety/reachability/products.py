@@ -12,7 +12,13 @@ from shieldbench_plugins.safety.reachability.solver import Game
 @stored_as("reachability.barrier")
 @dataclass(frozen=True)
 class GridBarrier(Barrier):
-    """The worst margin that the best control must accept, against the worst disturbance."""
+    """The worst margin that the best control must accept, against the worst disturbance.
+
+    Args:
+        game: The dynamics and the inputs that were solved for.
+        grid: Where the values lie.
+        values: One for each of its nodes, (nodes,).
+    """
 
     game: Game
     grid: Grid
@@ -21,18 +27,20 @@ class GridBarrier(Barrier):
     def __call__(self, x: Array) -> Array:
         """Off the grid it changes as the task's margin does. It is negative wherever that is."""
         inside, outside = self.grid.nearest(x)
-        value, margin = self.grid.interpolate(self.values, inside), self.game.task.margin(x)
+        value = self.grid.interpolate(self.values, inside)
+        margin = self.game.task.margin(x)
         if outside.any():
             value[outside] += margin[outside] - self.game.task.margin(inside[outside])
         return np.asarray(np.minimum(value, margin))
 
     def outcomes(self, x: Array, actions: Array) -> Array:
-        """The value one step after each of the actions (n, k, action): (n, k, disturbances)."""
-        following = self.game.step(x.repeat(actions.shape[1], axis=0), actions.reshape(-1, actions.shape[2]))
-        return self(following.reshape(-1, x.shape[1])).reshape(*actions.shape[:2], len(self.game.disturbances))
+        """The value, (n, k, disturbances), a step after states, (n, state), and their k actions, (n, k, action)."""
+        n, k, action_size = actions.shape
+        x_next = self.game.step(x.repeat(k, axis=0), actions.reshape(-1, action_size))
+        return self(x_next.reshape(-1, x.shape[1])).reshape(n, k, len(self.game.disturbances))
 
     def safest(self, x: Array) -> tuple[Array, Array]:
-        """The action whose worst outcome is best, and that outcome."""
+        """In each of x, (n, state), the action whose worst outcome is best, (n, action), and that outcome, (n,)."""
         actions = self.game.actions
         worst = self.outcomes(x, np.broadcast_to(actions, (len(x), *actions.shape))).min(axis=2)
         return actions[worst.argmax(axis=1)], worst.max(axis=1)
@@ -40,7 +48,9 @@ class GridBarrier(Barrier):
 
 @stored_as("reachability.safest_policy")
 @dataclass(frozen=True)
-class Safest(Policy):
+class OptimalSafePolicy(Policy):
+    """The controller's side of the solved game: argmax over u of the least next value of `barrier`."""
+
     barrier: GridBarrier
 
     def __call__(self, x: Array) -> Array:
@@ -54,7 +64,9 @@ class ReachableSet(Product):
 
     grid: Grid
     values: Array
+    """(nodes,)"""
 
     def __call__(self, x: Array) -> Array:
+        """From states, (n, state), to values, (n,)."""
         inside, outside = self.grid.nearest(x)
         return np.where(outside, -np.abs(self.values).max(), self.grid.interpolate(self.values, inside))

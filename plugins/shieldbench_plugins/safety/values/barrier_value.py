@@ -7,12 +7,14 @@ from pydantic import Field, NonNegativeFloat
 
 from shieldbench import Array, Barrier, Learner, Value, stored_as
 from shieldbench_plugins.safety.barriers.polytope import InvariantPolytope
-from shieldbench_plugins.safety.reachability.products import GridBarrier, Safest
+from shieldbench_plugins.safety.reachability.products import GridBarrier, OptimalSafePolicy
 
 
 @stored_as("value.of_barrier")
 @dataclass(frozen=True)
-class Danger(Value):
+class NegatedBarrier(Value):
+    """V = -h, so the value is at most zero exactly where the `barrier` calls a state safe."""
+
     barrier: Barrier
 
     def __call__(self, x: Array) -> Array:
@@ -28,9 +30,16 @@ class BarrierValue(Learner, name="barrier_value"):
     def build(self, barrier: GridBarrier | InvariantPolytope) -> Value:
         if isinstance(barrier, InvariantPolytope):
             lipschitz = float(np.linalg.norm(barrier.normals, axis=0).max())
-            return Danger(barrier, backup=barrier.policy, threshold=0.0, slack=self.slack, lipschitz=lipschitz)
-        grid, values = barrier.grid, barrier.values
-        near = np.abs(values) <= max(self.slack, np.quantile(np.abs(values), 0.05))
-        slopes = np.reshape(np.gradient(values.reshape(grid.shape), *grid.spacing), (-1, len(values)))
-        steepness = float(np.linalg.norm(slopes[:, near], axis=0).max())
-        return Danger(barrier, backup=Safest(barrier), threshold=0.0, slack=self.slack, steepness=steepness)
+            return NegatedBarrier(barrier, backup=barrier.policy, threshold=0.0, slack=self.slack, lipschitz=lipschitz)
+        backup = OptimalSafePolicy(barrier)
+        steepness = self._steepness(barrier)
+        return NegatedBarrier(barrier, backup=backup, threshold=0.0, slack=self.slack, steepness=steepness)
+
+    def _steepness(self, barrier: GridBarrier) -> float:
+        """The largest gradient among the nodes within the slack of zero, or else the nearest twentieth."""
+        grid = barrier.grid
+        distances = np.abs(barrier.values)
+        near_zero = distances <= max(self.slack, np.quantile(distances, 0.05))
+        gradients = np.gradient(barrier.values.reshape(grid.shape), *grid.spacing)
+        by_node = np.reshape(gradients, (-1, len(distances)))
+        return float(np.linalg.norm(by_node[:, near_zero], axis=0).max())

@@ -6,7 +6,8 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from shieldbench import Array, Log, Model, Policy, Rng, Task, Value, stored_as
-from shieldbench_plugins.safety.values.evaluation import PolicyEvaluation, Progress, Regressor, Setup
+from shieldbench_plugins.safety.values.evaluation import PolicyEvaluation, Regressor, smaller_half
+from shieldbench_plugins.safety.values.sampler import StateSampler
 
 
 @stored_as("value.peak")
@@ -20,11 +21,13 @@ class PeakValue(Value):
         return np.asarray(np.maximum(-self.later.task.margin(x), self.later(x)))
 
 
-def later_peaks(setup: Setup, x: Array, horizon: int) -> Array:
-    draws, peaks = setup.belief.draw(setup.rng, len(x)), np.full(len(x), -np.inf)
+def later_peaks(sampler: StateSampler, x: Array, horizon: int) -> Array:
+    """The highest -margin, (n,), in the `horizon` steps that the backup policy takes from each of x, (n, state)."""
+    loop = sampler.loop_from(x)
+    peaks = np.full(len(x), -np.inf)
     for _ in range(horizon):
-        x = setup.step(x, draws)
-        peaks = np.maximum(peaks, -setup.task.margin(x))
+        x_next = sampler.step_backup(loop)
+        peaks = np.maximum(peaks, -sampler.task.margin(x_next))
     return peaks
 
 
@@ -36,19 +39,24 @@ class Peak(PolicyEvaluation, name="peak_value"):
     coverage: float = Field(0.99, gt=0, lt=1, description="share of held-out errors that the slack absorbs")
 
     def build(self, task: Task, belief: Model, policy: Policy, nominal: Policy, rng: Rng, log: Log) -> PeakValue:
-        setup = Setup(task, belief, policy, nominal, rng, Progress(log))
+        sampler = StateSampler(task, belief, policy, nominal, rng, log)
 
         def label(x: Array) -> tuple[Array, Array]:
-            return x, later_peaks(setup, x, self.horizon)
+            return x, later_peaks(sampler, x, self.horizon)
 
-        def fit(rounds: list[tuple[Array, Array]], old: PeakValue | None, held: Array) -> PeakValue:
+        def fit(rounds: list[tuple[Array, Array]], old: PeakValue | None, held_out: Array) -> PeakValue:
             states, labels = map(np.concatenate, zip(*rounds, strict=True))
-            later = self.regress(setup, old.later if old else None, states, labels, self.epochs, self.expectile)
+            later = self.regress(sampler, old.later if old else None, states, labels, self.epochs, self.expectile)
             value = PeakValue(later, backup=policy, threshold=0.0)
-            fitted, true = value(held), np.maximum(-task.margin(held), later_peaks(setup, held, self.horizon))
-            near = np.abs(fitted).argsort()[: len(held) // 2]
-            shortfall, safe = (true - fitted)[near], task.margin(held) >= 0
-            log.note(held_out_error=np.sqrt(np.mean(shortfall**2)), safe_states_admitted=(fitted[safe] <= 0).mean())
+
+            margin = task.margin(held_out)
+            fitted = value(held_out)
+            simulated = np.maximum(-margin, later_peaks(sampler, held_out, self.horizon))
+            shortfall = (simulated - fitted)[smaller_half(fitted)]
+            log.note(
+                held_out_error=np.sqrt(np.mean(shortfall**2)),
+                safe_states_admitted=(fitted[margin >= 0] <= 0).mean(),
+            )
             return replace(value, slack=max(0.0, float(np.quantile(shortfall, self.coverage))))
 
-        return self.rounds(setup, label, fit, log)
+        return self.fit_in_rounds(sampler, label, fit)
