@@ -14,10 +14,13 @@ import pluggy
 from pydantic_core import to_jsonable_python
 
 from shieldbench.contracts import hooks
-from shieldbench.contracts.files import File, Function, file_of, load_module
+from shieldbench.contracts.files import File, Function, load_module
 from shieldbench.contracts.plugin import Context, Parameters, Plugin
 from shieldbench.contracts.tags import class_with, tag_of
 from shieldbench.errors import choices
+from shieldbench.usercode import namespace
+from shieldbench.usercode.namespace import file_of
+from shieldbench.usercode.packages import entry_points, is_built_in
 
 Entry = dict[str, Any]
 """`{type: ..., parameter: value, ...}` in plain data."""
@@ -38,8 +41,8 @@ class Catalogue:
 def catalogue() -> Catalogue:
     """Everything under the entry-point group. One broken package does not hide the others."""
     found: dict[str, dict[str, list[type[Plugin]]]] = defaultdict(dict)
-    problems, built_in = [], set()
-    for point in sorted(importlib.metadata.entry_points(group="shieldbench"), key=lambda point: not _is_own(point)):
+    problems = []
+    for point in entry_points():
         try:
             for cls in _offered(point):
                 if isinstance(cls, ImportError):
@@ -48,29 +51,15 @@ def catalogue() -> Catalogue:
                 name = cls.plugin_name or cls.__name__
                 same_name = found[cls.kind].setdefault(name, [cls])
                 if cls not in same_name:
-                    holder, own = _reference(same_name[0]), _reference(cls)
-                    problems.append(f"{own} takes the name of the {cls.kind} '{name}' ({holder}); rename it")
-                    same_name += [] if same_name[0] in built_in else [cls]
-                elif _is_own(point):
-                    built_in.add(cls)
+                    holder = _reference(same_name[0])
+                    problems.append(
+                        f"{_reference(cls)} takes the name of the {cls.kind} '{name}' ({holder}); rename it"
+                    )
+                    if not is_built_in(same_name[0]):
+                        same_name.append(cls)
         except (Exception, SystemExit) as error:
             problems.append(f"{point.value} failed to import: {type(error).__name__}: {error}")
     return Catalogue(dict(found), problems)
-
-
-def _is_own(point: importlib.metadata.EntryPoint) -> bool:
-    return point.dist is not None and point.dist.name == "shieldbench"
-
-
-def is_built_in(cls: type) -> bool:
-    """Whether the class is shieldbench's own, and not a user's or another package's."""
-    return cls.__module__.partition(".")[0] in own_packages()
-
-
-@functools.cache
-def own_packages() -> frozenset[str]:
-    points = importlib.metadata.entry_points(group="shieldbench")
-    return frozenset({"shieldbench", *(point.module for point in points if _is_own(point))})
 
 
 def _offered(point: importlib.metadata.EntryPoint) -> Iterable[type[Plugin] | ImportError]:
@@ -90,18 +79,27 @@ def find(kind: str, name: object, folder: Path | None = None) -> type[Plugin]:
         cls = import_class(name, folder)
         if getattr(cls, "kind", None) != kind:
             raise ValueError(f"{name} is not a {kind} plugin")
-    elif name == kind and (step := class_with(kind)):  # a part of every plan, such as the rollout
-        return step
     else:
-        known = catalogue().of_kind(kind)
-        if not isinstance(name, str) or name not in known:
-            raise ValueError("; ".join([f"unknown {kind} type '{name}'", choices(name, known), *catalogue().problems]))
-        cls, *others = known[name]
-        if others:
-            rivals = " or ".join(map(_reference, known[name]))
-            raise ValueError(f"several packages offer the {kind} '{name}'; write {rivals}")
+        cls = _registered(kind, name)
     if inspect.isabstract(cls):
         raise ValueError(f"{name} does not define {', '.join(sorted(cls.__abstractmethods__))}")
+    return cls
+
+
+def _registered(kind: str, name: object) -> type[Plugin]:
+    part_of_plan = class_with(kind) if name == kind else None  # such as the rollout
+    if part_of_plan and issubclass(part_of_plan, Plugin):
+        return part_of_plan
+    known = catalogue().of_kind(kind)
+    if not isinstance(name, str) or name not in known:
+        raise ValueError("; ".join([f"unknown {kind} type '{name}'", choices(name, known), *catalogue().problems]))
+    cls, *others = known[name]
+    if others:
+        rivals = " or ".join(map(_reference, known[name]))
+        raise ValueError(f"several packages offer the {kind} '{name}'; write {rivals}")
+    if namespace.current().private and not is_built_in(cls):
+        copy: type[Plugin] = getattr(load_module(cls.__module__), cls.__name__, cls)
+        return copy
     return cls
 
 

@@ -11,6 +11,7 @@ from comparing import assert_same_tables, mlflow_runs
 
 import shieldbench as sb
 from shieldbench.cli import main
+from shieldbench.results import history
 from shieldbench.store.store import Store
 
 
@@ -39,14 +40,16 @@ def test_a_file_of_each_kind_cut_short(finished, undisturbed):
     finished.assert_equals(undisturbed)
 
 
-def test_a_flipped_bit_is_never_read_as_a_result(finished):
+def test_flipped_bits_are_never_read_as_a_result_and_one_run_heals_them_all(finished, undisturbed):
     results = sb.load("study", finished.out)
-    policy = results.setting().products["nominal"][3]
-    path = finished.out / f"_store/products/{results.record(policy).digest}.safetensors"
-    path.write_bytes(path.read_bytes()[:-1] + b"!")
+    for job in (*results.setting().products["nominal"].values(), results.cell("calm[seconds=0]").rollouts[7][0]):
+        path = finished.out / f"_store/products/{results.record(job).digest}.safetensors"
+        path.write_bytes(path.read_bytes()[:-1] + b"!")
     with pytest.raises(OSError, match="damaged"):
         results.product("nominal", 3)
-    assert "learn.nominal (seed 3)" in finished.missing()
+    healed = finished.run()
+    finished.assert_equals(undisturbed)
+    assert all(healed.read(job) for job in healed.manifest.keys)
 
 
 def test_a_checkpoint_cut_short_is_ignored(tmp_path):
@@ -95,6 +98,34 @@ def test_pruning_spares_the_jobs_of_an_interrupted_run(study, monkeypatch):
         os.utime(path, (0, 0))
     assert main(["store", "--prune", "--keep", "1", "--out", str(study.out)]) == 0
     assert len(study.missing()) == 3
+
+
+def test_pruning_keeps_the_last_good_run_behind_a_failed_one(finished):
+    good = sb.load("study", finished.out).manifest.id
+    with pytest.raises(sb.JobsFailed):
+        finished.run("seeds=[3]", "learn.nominal={type: 'toys.py:Push', fails: true}")
+    assert main(["store", "--prune", "--keep", "1", "--out", str(finished.out)]) == 0
+    assert not finished.missing()
+    assert len(sb.load("study", finished.out, run=good).episodes) == 16
+
+
+def test_pruning_spares_a_run_that_is_under_way_although_a_later_one_has_ended(finished):
+    store = Store(finished.out)
+    started = sb.load("study", finished.out).manifest.model_copy(update={"ended": False})
+    history.RunUnderWay(store, started).heartbeat()
+    finished.run("episodes=2")
+    assert main(["store", "--prune", "--keep", "1", "--out", str(finished.out)]) == 0
+    assert not finished.missing()
+    for path in files(finished):
+        os.utime(path, (0, 0))
+    assert main(["store", "--prune", "--keep", "1", "--out", str(finished.out)]) == 0
+    assert len(finished.missing()) == 4
+
+
+@pytest.mark.parametrize("url", ["sftp://host/store", "ftp://host/store", "filecache::s3://bucket/store"])
+def test_a_store_that_cannot_keep_the_promises_is_refused_unopened(tmp_path, url):
+    with pytest.raises(sb.BadInput, match="a store is a folder or an object store"):
+        sb.plan("vehicle", out=tmp_path, store=url)
 
 
 def test_credentials_in_the_url_are_refused_without_repeating_them(tmp_path):

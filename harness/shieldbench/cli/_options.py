@@ -1,6 +1,7 @@
 """Arguments that several commands take."""
 
 from argparse import ArgumentParser
+from typing import Any
 
 
 def suite(parser: ArgumentParser) -> None:
@@ -9,6 +10,17 @@ def suite(parser: ArgumentParser) -> None:
 
 def overrides(parser: ArgumentParser) -> None:
     parser.add_argument("overrides", nargs="*", default=[], metavar="key=value", help="such as seeds=1")
+
+
+def selection(parser: ArgumentParser) -> None:
+    repeatable: dict[str, Any] = {"action": "append", "default": []}
+    parser.add_argument("--scenario", dest="scenarios", metavar="NAME", help="only this one; repeatable", **repeatable)
+    parser.add_argument(
+        "--rerun",
+        metavar="LABEL",
+        help="run a filter's, product's or probe's jobs again although they are stored; repeatable",
+        **repeatable,
+    )
 
 
 def out(parser: ArgumentParser) -> None:

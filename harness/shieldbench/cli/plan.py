@@ -8,6 +8,7 @@ from shieldbench.cli import _options
 def add_arguments(parser: ArgumentParser) -> None:
     _options.suite(parser)
     _options.overrides(parser)
+    _options.selection(parser)
     _options.out(parser)
     _options.store(parser)
 
@@ -16,7 +17,8 @@ def main(arguments: Namespace) -> None:
     from shieldbench import api
     from shieldbench.cli._ending import print_skipped
 
-    forecast = api.plan(arguments.suite, arguments.overrides, arguments.out, store=arguments.store)
+    options = {name: getattr(arguments, name) for name in ("scenarios", "rerun", "store")}
+    forecast = api.plan(arguments.suite, arguments.overrides, arguments.out, **options)
     for state, jobs in (("cached", forecast.cached), ("to run", forecast.missing)):
         for job in jobs:
             print(f"{state}   {job}")

@@ -8,6 +8,7 @@ from shieldbench.cli import _options
 def add_arguments(parser: ArgumentParser) -> None:
     _options.suite(parser)
     _options.overrides(parser)
+    _options.selection(parser)
     _options.out(parser)
     parser.add_argument("--workers", type=int, metavar="N", help="cores to use (default: all)")
     parser.add_argument("--address", metavar="RAY", help="a Ray cluster to use instead of a private one")
@@ -25,5 +26,6 @@ def main(arguments: Namespace) -> int:
     from shieldbench import api
     from shieldbench.cli._ending import conclude
 
-    options = {name: getattr(arguments, name) for name in ("workers", "address", "store", "tracking_uri", "patience")}
+    names = ("scenarios", "rerun", "workers", "address", "store", "tracking_uri", "patience")
+    options = {name: getattr(arguments, name) for name in names}
     return conclude(arguments, lambda: api.run(arguments.suite, arguments.overrides, arguments.out, **options))

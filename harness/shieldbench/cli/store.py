@@ -12,7 +12,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     _options.out(parser)
     _options.store(parser)
     parser.add_argument("--prune", action="store_true", help="delete the files that no run needs")
-    parser.add_argument("--keep", type=int, metavar="N", help="keep only the N latest runs of a suite (default: all)")
+    parser.add_argument("--keep", type=int, metavar="N", help="forget the runs before the N latest complete ones")
 
 
 def main(arguments: Namespace) -> None:
@@ -21,10 +21,12 @@ def main(arguments: Namespace) -> None:
     from shieldbench.results.history import Inventory
     from shieldbench.store.store import Store
 
-    suite, keep = arguments.suite, arguments.keep
+    suite = arguments.suite
+    keep = arguments.keep
     if keep is not None and keep < (0 if suite else 1):
         raise BadInput("--keep must be at least 1, or 0 to forget the one suite that you name")
-    if not (store := Store(Path(arguments.out), arguments.store)).exists:
+    store = Store(Path(arguments.out), arguments.store)
+    if not store.exists:
         raise BadInput(f"there is no store at {store.address}; give --out or --store")
     inventory = Inventory(store)
     names = {use.manifest.plan.name for use in inventory.uses}
@@ -34,13 +36,17 @@ def main(arguments: Namespace) -> None:
         print(f"Freed {decimal(inventory.prune(keep, suite))}.")
         inventory = Inventory(store)
     for use in sorted(inventory.uses, key=lambda use: use.manifest.plan.name):
-        if suite in (None, (run := use.manifest).plan.name):
-            state = "unfinished" if not run.ended else f"{len(run.failures)} jobs failed" if run.failures else "done"
-            when, size = run.time.astimezone().strftime("%Y-%m-%d %H:%M"), decimal(inventory.size(use.files))
+        run = use.manifest
+        if suite in (None, run.plan.name):
+            ending = f"{len(run.failures)} jobs failed" if run.failures else "done"
+            state = ending if run.ended else "unfinished"
+            when = run.time.astimezone().strftime("%Y-%m-%d %H:%M")
+            size = decimal(inventory.size(use.files))
             print(f"{run.id}  {when}  {size:>9}  {run.plan.name}: {len(run.plan.cells)} cells, {state}")
     print(
         f"{store.address}: {decimal(inventory.size(inventory.sizes))} in all; runs share the jobs they have in common"
     )
     for kept in [None, 1] if keep is None else [keep]:
-        if freed := inventory.size(inventory.spare(kept, suite)):
+        freed = inventory.size(inventory.spare(kept, suite))
+        if freed:
             print(f"--prune{'' if kept is None else f' --keep {kept}'} would free {decimal(freed)}")

@@ -1,9 +1,7 @@
 """Users' files as parameters. Their content counts, not their place, so they can travel."""
 
 import functools
-import importlib
 import pickle
-import sys
 import types
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,10 +12,7 @@ from pydantic import ValidationInfo, model_serializer, model_validator
 from shieldbench.contracts.plugin import Parameters
 from shieldbench.contracts.tags import stored_as
 from shieldbench.errors import choices
-
-FILE_MODULE = "shieldbench_file_"
-file_of: dict[type, Path] = {}
-"""Of each class that a plugin file defines."""
+from shieldbench.usercode import namespace
 
 
 def locate(written: str | Path, folder: Path | None) -> Path:
@@ -28,29 +23,18 @@ def locate(written: str | Path, folder: Path | None) -> Path:
 
 
 def load_module(source: str, folder: Path | None = None) -> types.ModuleType:
-    """`path/to/file.py`, which is run once per content and can import the files beside it, or a module's name."""
+    """A user's module.
+
+    Args:
+        source: A module's name, or `path/to/file.py`, which can import the files beside it.
+        folder: The suite's.
+    """
     try:
-        if not source.endswith(".py"):
-            return importlib.import_module(source)
-        path = locate(source, folder)
-        module = _run_file(path, path.read_bytes())
+        if source.endswith(".py"):
+            return namespace.current().load_file(locate(source, folder))
+        return namespace.current().import_module(source)
     except (Exception, SystemExit) as error:
         raise ValueError(f"cannot load {source}: {type(error).__name__}: {error}") from None
-    sys.modules[module.__name__] = module
-    return module
-
-
-@functools.cache
-def _run_file(path: Path, source: bytes) -> types.ModuleType:
-    module = types.ModuleType(FILE_MODULE + path.stem.replace(".", "_"))
-    module.__file__ = str(path)
-    sys.modules[module.__name__] = module
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
-    exec(compile(source, path, "exec"), vars(module))
-    own = (cls for cls in vars(module).values() if isinstance(cls, type) and cls.__module__ == module.__name__)
-    file_of.update(dict.fromkeys(own, path))
-    return module
 
 
 @stored_as("file")
@@ -65,7 +49,8 @@ class File(Parameters):
         written = given.get("path") if isinstance(given, dict) else given
         if not (isinstance(written, str | Path) and written):
             raise ValueError("expected a path")
-        if not (path := locate(written, info.context and info.context.folder)).exists():
+        path = locate(written, info.context and info.context.folder)
+        if not path.exists():
             raise ValueError(f"there is no file {path}")
         return {"path": path}
 
@@ -131,12 +116,13 @@ class Parcel:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        content = pickle.dumps(self.value)
-        named = [name for name in list(sys.modules) if name.startswith(FILE_MODULE) and name.encode() in content]
-        return _unwrap, ([sys.modules[name].__file__ for name in named], content)
+        files = namespace.current().files()
+        for file in files:  # pickle looks classes up in `sys.modules`, where a filter's copies may stand
+            namespace.current().load_file(file)
+        return _unwrap, (files, pickle.dumps(self.value))
 
 
-def _unwrap(files: list[str], content: bytes) -> Parcel:
+def _unwrap(files: list[Path], content: bytes) -> Parcel:
     for file in files:
-        load_module(file)
+        namespace.current().load_file(file)
     return Parcel(pickle.loads(content))

@@ -147,7 +147,7 @@ class Copies:
     def __init__(self, original: SimpleFilter) -> None:
         self.original = original
         self.rows: list[SimpleFilter] = []
-        self._next_episode = 0
+        self.next_episode = 0
 
     def for_batch(self, n: int) -> list[SimpleFilter]:
         """A batch of another size than the last one holds new episodes."""
@@ -157,13 +157,13 @@ class Copies:
 
     def new(self, n: int) -> list[SimpleFilter]:
         """For the next n episodes."""
-        return self.numbered(range(self._next_episode, self._next_episode + n))
+        return self.numbered(range(self.next_episode, self.next_episode + n))
 
     def numbered(self, episodes: Iterable[int]) -> list[SimpleFilter]:
         """An episode's number settles the random numbers of its copy."""
         copier = Copier(self.original)
         numbers = list(episodes)
-        self._next_episode = max(numbers, default=-1) + 1
+        self.next_episode = max(numbers, default=-1) + 1
         return [copier.for_episode(episode) for episode in numbers]
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Copies":

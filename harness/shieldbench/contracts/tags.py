@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+from shieldbench.usercode.packages import is_built_in
+
 Class = TypeVar("Class", bound=type)
 
 _classes: dict[str, type] = {}
@@ -16,6 +18,9 @@ def stored_as(tag: str) -> Callable[[Class], Class]:
     """
 
     def mark(cls: Class) -> Class:
+        holder = _classes.get(tag)
+        if holder and is_built_in(holder) and not is_built_in(cls):
+            raise ValueError(f"the tag '{tag}' belongs to the built-in {holder.__name__}; choose another")
         cls.__stored_as__ = tag  # type: ignore[attr-defined]
         _classes[tag] = cls
         return cls

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from shieldbench.contracts.log import Log
+from shieldbench.execution.inputs import Inputs
 from shieldbench.execution.watchdog import Watchdog
+from shieldbench.sources.reads import Reads
 from shieldbench.store.codec import decode, encode
 
 SECONDS_BETWEEN_POSTS = 1.0
@@ -34,10 +36,13 @@ class News:
 class Reporter:
     """The worker's end of a job's `Log`."""
 
-    def __init__(self, post: Callable[[News], None], watchdog: Watchdog) -> None:
+    def __init__(self, post: Callable[[News], None], watchdog: Watchdog, inputs: Inputs) -> None:
         self.log = Log(progress=self._progress, at=watchdog.at, checkpoint=self._checkpoint)
-        self._post, self._watchdog = post, watchdog
-        self._share, self._points = 0.0, 0
+        self._post = post
+        self._watchdog = watchdog
+        self._inputs = inputs
+        self._share = 0.0
+        self._points = 0
         self._cpu_before = time.process_time()
         self._started = self._posted = time.monotonic()
         self._checkpoint_due = self._started + SECONDS_BETWEEN_CHECKPOINTS
@@ -47,8 +52,13 @@ class Reporter:
         return time.process_time() - self._cpu_before
 
     def resume(self, checkpoint: bytes) -> None:
-        self.log.resumed, self.log.curves, self.log.facts, spent = decode(checkpoint)
-        self._cpu_before -= spent
+        """Unless a file that the job had read has changed since."""
+        state, curves, facts, reads, spent = decode(checkpoint)
+        if self._inputs.can_resume(Reads.model_validate_json(reads)):
+            self.log.resumed = state
+            self.log.curves = curves
+            self.log.facts = facts
+            self._cpu_before -= spent
 
     def _progress(self, share: float) -> None:
         self._share = share
@@ -59,11 +69,13 @@ class Reporter:
 
     def _checkpoint(self, make: Callable[[], Any]) -> None:
         if time.monotonic() > self._checkpoint_due:
-            saved = encode((make(), self.log.curves, self.log.facts, self.cpu_seconds))
+            reads = self._inputs.reads().model_dump_json()
+            saved = encode((make(), self.log.curves, self.log.facts, reads, self.cpu_seconds))
             self._post(dataclasses.replace(self._news(), checkpoint=saved))
             now = time.monotonic()
             self._checkpoint_due = now + max(SECONDS_BETWEEN_CHECKPOINTS, SHARE_AT_RISK * (now - self._started))
 
     def _news(self) -> News:
-        before, self._points = self._points, sum(map(len, self.log.curves.values()))
+        before = self._points
+        self._points = sum(map(len, self.log.curves.values()))
         return News(self._share, self.log.curves if self._points > before else None)

@@ -1,11 +1,13 @@
 """From missing jobs to stored ones: connect, check that the cluster can run them, and schedule."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from rich.console import Console
 
 from shieldbench.errors import BadInput
 from shieldbench.execution.cluster import Pool, connect
+from shieldbench.execution.durations import Durations
 from shieldbench.execution.job import Failure
 from shieldbench.execution.keys import Keys
 from shieldbench.execution.news import Listener
@@ -15,7 +17,8 @@ from shieldbench.execution.scheduler import Scheduler
 from shieldbench.planning.graph import Graph, ancestors
 from shieldbench.sources.shipping import within
 
-SHORTEST_PATIENCE, LONGEST_PATIENCE = 2, 10**7
+SHORTEST_PATIENCE = 2
+LONGEST_PATIENCE = 10**7
 
 
 @dataclass(frozen=True)
@@ -33,23 +36,34 @@ class Placement:
             raise BadInput(f"--patience must be {SHORTEST_PATIENCE} to {LONGEST_PATIENCE} seconds, not {self.patience}")
 
 
-def run_missing(keys: Keys, placement: Placement, console: Console, listen: Listener) -> dict[str, Failure]:
+def run_missing(
+    keys: Keys,
+    placement: Placement,
+    durations: Durations,
+    console: Console,
+    listen: Listener = lambda node, key, curves: None,
+    still_running: Callable[[], None] = lambda: None,
+) -> dict[str, Failure]:
+    """Returns the failures by node."""
     jobs = {job: keys.graph[job] for job in keys.missing()}
     needed = {name: node for job in jobs for name, node in ancestors(keys.graph, job).items()}
     requirements = Requirements.of(part for node in needed.values() for part in within(node.plugin))
-    wanted = [node.plugin.resources for node in jobs.values()]
+    wanted = [node.resources for node in jobs.values()]
     workers = placement.workers and min(placement.workers, sum(resources.cores for resources in wanted))
     with (
         connect(workers, placement.address, gpus=any(resources.gpus for resources in wanted)) as session,
         Pool(session, workers, requirements) as pool,
     ):
-        _refuse_unfit(pool, jobs)
-        with Progress(jobs, console) as progress:
-            return Scheduler(keys, pool, progress, listen, placement.patience).run()
+        if pool.is_empty():
+            console.print("No machine of the cluster offers a core yet; the jobs wait for one.")
+        else:
+            _refuse_unfit(pool, jobs)
+        with Progress(jobs, durations, console) as progress:
+            return Scheduler(keys, pool, progress, listen, placement.patience).run(still_running)
 
 
 def _refuse_unfit(pool: Pool, jobs: Graph) -> None:
-    examples = {node.plugin.resources: node.name for node in jobs.values()}
+    examples = {node.resources: node.name for node in jobs.values()}
     problems = [
         f"{name} needs {resources.cores} cores and {resources.gpus:g} GPUs on one machine, and none offers that many"
         for resources, name in examples.items()

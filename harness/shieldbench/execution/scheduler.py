@@ -2,16 +2,17 @@
 
 import bisect
 import functools
-import uuid
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from graphlib import TopologicalSorter
-from typing import Any
 
-from shieldbench.execution.cluster import Died, Pool
-from shieldbench.execution.job import Failure, Job
+from shieldbench.execution.cluster import Pool
+from shieldbench.execution.isolation import Isolator
+from shieldbench.execution.job import Died, Failure, Finished, Job, Outcome
 from shieldbench.execution.keys import Keys
 from shieldbench.execution.news import Listener, News
 from shieldbench.execution.progress import Progress
+from shieldbench.execution.supplies import Supplies
 from shieldbench.planning.graph import ancestors, stored_inputs
 from shieldbench.simulation.rollout import Rollout
 from shieldbench.sources.shipping import Shipment, within
@@ -19,20 +20,27 @@ from shieldbench.store.store import checkpoint_file
 
 ATTEMPTS = 4
 """For a job whose process is killed or whose machine is lost."""
-PATIENCE_WITH_STEPS, PATIENCE_WITH_LEARNING = 600.0, 6 * 3600.0
+PATIENCE_WITH_STEPS = 600.0
+PATIENCE_WITH_LEARNING = 6 * 3600.0
 """Seconds of silence. A rollout reports each step, but a learner need not report at all."""
-INPUTS_IN_MEMORY = 8
+PRODUCTS_IN_MEMORY = 8
 
 
 class Scheduler:
     def __init__(self, keys: Keys, pool: Pool, progress: Progress, listen: Listener, patience: float | None) -> None:
-        self.keys, self.pool, self.progress, self.listen, self.patience = keys, pool, progress, listen, patience
-        self.graph, self.store = keys.graph, keys.store
+        self.keys = keys
+        self.graph = keys.graph
+        self.store = keys.store
+        self.pool = pool
+        self.progress = progress
+        self.listen = listen
+        self.patience = patience
         jobs = dict.fromkeys(keys.missing())
         self.inputs = {job: {need for need in stored_inputs(self.graph, job) if need in jobs} for job in jobs}
         self.chain: dict[str, float] = defaultdict(float)
+        """The seconds that a job and the longest line of its dependants will take."""
         for job in reversed(jobs):
-            self.chain[job] += self.graph[job].effort
+            self.chain[job] += progress.durations.estimate(job)
             for need in self.inputs[job]:
                 self.chain[need] = max(self.chain[need], self.chain[job])
         self.order = TopologicalSorter(self.inputs)
@@ -40,11 +48,12 @@ class Scheduler:
         self.deaths: Counter[str] = Counter()
         self.checkpointed: set[str] = set()
         self.failures: dict[str, Failure] = {}
-        self._read = functools.lru_cache(INPUTS_IN_MEMORY)(self.store.read)
-        self._run = uuid.uuid4().hex
+        self._isolation = Isolator(self.graph)
+        self._supplies = Supplies()
+        self._read = functools.lru_cache(PRODUCTS_IN_MEMORY)(self.store.read)
 
-    def run(self) -> dict[str, Failure]:
-        """A failed job blocks its dependants, and nothing else."""
+    def run(self, still_running: Callable[[], None]) -> dict[str, Failure]:
+        """A failed job blocks its dependants, and nothing else. `still_running` is called about twice a second."""
         self.order.prepare()
         while self.order.is_active():
             self._fill()
@@ -53,13 +62,14 @@ class Scheduler:
             for job, news in self.pool.news():
                 self._hear(job.node, news)
             self.progress.show()
+            still_running()
         return self.failures
 
     def _fill(self) -> None:
         for job in self.order.get_ready():
             self._queue(job)
         for place in reversed(range(len(self.ready))):
-            resources = self.graph[self.ready[place]].plugin.resources
+            resources = self.graph[self.ready[place]].resources
             if not self.pool.has_cores(resources):  # smaller jobs would keep it waiting for ever
                 break
             if self.pool.has_gpus(resources):
@@ -69,26 +79,30 @@ class Scheduler:
         bisect.insort(self.ready, job, key=self.chain.__getitem__)
 
     def _start(self, job: str) -> None:
-        if failed := self.inputs[job] & self.failures.keys():
+        failed = self.inputs[job] & self.failures.keys()
+        if failed:
             self._end(job, Failure(f"blocked by {self.graph[min(failed)].name}"))
         elif self.keys.look_up(job):  # an input ran again and came out the same, or another run did it
             self._end(job)
         else:
-            self.pool.submit(self._job(job), self.graph[job].plugin.resources)
+            self.pool.submit(self._job(job), self.graph[job].resources)
             self.progress.advanced(job, 0.0)
 
     def _job(self, job: str) -> Job:
         nodes = ancestors(self.graph, job)
         parts = (part for node in nodes.values() for part in within(node.plugin))
-        if checkpoint := self.store.checkpoint(self._key(job)):
+        may_resume = job not in self.keys.rerun or job in self.checkpointed
+        checkpoint = self.store.checkpoint(self._key(job)) if may_resume else None
+        if checkpoint:
             self.checkpointed.add(job)
         stepwise = isinstance(self.graph[job].plugin, Rollout)
         return Job(
             node=job,
             graph={name: node.model_dump_json() for name, node in nodes.items()},
-            inputs={need: self._read(self._key(need)) for need in stored_inputs(self.graph, job)},
+            products={need: self._read(self.keys.key(need)) for need in stored_inputs(self.graph, job)},
             fingerprints={name: self.keys.fingerprints[name] for name in nodes},
-            shipment=Shipment() if self.pool.session.private else Shipment.of(parts, self._run),
+            shipment=Shipment() if self.pool.session.private else Shipment.of(parts, self._supplies.files),
+            isolation=self._isolation(job),
             checkpoint=checkpoint,
             patience=self.patience or (PATIENCE_WITH_STEPS if stepwise else PATIENCE_WITH_LEARNING),
         )
@@ -101,28 +115,32 @@ class Scheduler:
             self.store.write_checkpoint(self._key(job), news.checkpoint)
             self.checkpointed.add(job)
 
-    def _settle(self, job: Job, outcome: Any) -> None:
-        node, key = job.node, self._key(job.node)
+    def _settle(self, job: Job, outcome: Outcome) -> None:
+        node = job.node
         if isinstance(outcome, Died):
-            self._mourn(job, outcome)
+            self._after_death(job, outcome)
             return
-        if not isinstance(outcome, Failure):
-            self.store.write(key, *outcome)
-            if not self.keys.look_up(node):
-                raise OSError(f"{self.graph[node].name} vanished from {self.store.address} as it was written")
+        lacked_files = not self.pool.session.private and self._supplies.add_lacking(outcome.reads, job.shipment)
+        if isinstance(outcome, Finished) and not lacked_files:
+            self.keys.keep(node, outcome.content, outcome.record)
+            self.progress.durations.note(node, outcome.record.cpu_seconds)
         if node in self.checkpointed:
-            self.store.remove(checkpoint_file(key))
-        self._end(node, outcome if isinstance(outcome, Failure) else None)
+            self.store.remove(checkpoint_file(self._key(node)))
+        if lacked_files:
+            self._queue(node)
+        else:
+            self._end(node, outcome if isinstance(outcome, Failure) else None)
 
-    def _mourn(self, job: Job, died: Died) -> None:
+    def _after_death(self, job: Job, died: Died) -> None:
         self.deaths[job.node] += 1
-        if failure := job.verdict(died.remains):
+        failure = job.verdict(died.report)
+        if failure:
             self._end(job.node, failure)
         elif self.deaths[job.node] < ATTEMPTS:
             self._queue(job.node)
         else:
             reason = f"its process crashed, exited or ran out of memory {ATTEMPTS} times"
-            self._end(job.node, Failure(reason, died.cause, died.remains.step))
+            self._end(job.node, Failure(reason, died.cause, died.report.step))
 
     def _end(self, job: str, failure: Failure | None = None) -> None:
         if failure:
@@ -131,6 +149,6 @@ class Scheduler:
         self.progress.ended(job)
 
     def _key(self, job: str) -> str:
-        key = self.keys.key(job)
+        key = self.keys.base_key(job)
         assert key, "a job starts only when its inputs are stored"
         return key

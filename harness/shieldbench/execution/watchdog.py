@@ -17,7 +17,8 @@ class Watchdog:
     """Ends the process if `feed` is not called for `patience` seconds. A native thread does so, without the GIL."""
 
     def __init__(self, token: str, patience: float) -> None:
-        self.path, self.patience = _path(token), patience
+        self.path = _path(token)
+        self.patience = patience
         self.step: int | None = None
 
     def __enter__(self) -> Self:
@@ -42,7 +43,7 @@ class Watchdog:
 
 
 @dataclass(frozen=True)
-class Remains:
+class CrashReport:
     step: int | None = None
     traceback: str = ""
     """Empty if the process was killed from outside."""
@@ -57,14 +58,15 @@ class Remains:
         return found[1] if found else None
 
 
-def remains(token: str) -> Remains | None:
+def crash_report(token: str) -> CrashReport | None:
     """None unless the job died on this machine."""
-    if not (path := _path(token)).exists():
+    path = _path(token)
+    if not path.exists():
         return None
     text = path.read_text(errors="replace")
     path.unlink()
     step = text[:_STEP_WIDTH].strip()
-    return Remains(int(step) if step else None, text[_STEP_WIDTH:])
+    return CrashReport(int(step) if step else None, text[_STEP_WIDTH:])
 
 
 def _path(token: str) -> Path:

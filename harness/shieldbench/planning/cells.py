@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from shieldbench import registry
 from shieldbench.contracts.model import Model
@@ -19,9 +19,18 @@ from shieldbench.simulation.setup import Horizon
 
 
 class SettingPlanner:
-    """Adds one setting, with its cells and jobs, to a plan."""
+    """Adds one setting, with its cells and jobs, to a plan.
 
-    def __init__(self, plan: Plan, parsed: Parsed) -> None:
+    Args:
+        plan: Is added to.
+        parsed: The setting's plugins.
+        optional: The keys of entries that are listed as skipped if they do not fit.
+    """
+
+    def __init__(self, plan: Plan, parsed: Parsed, optional: Collection[str] = ()) -> None:
+        self.optional = optional
+        self.misfits: dict[str, Mismatch] = {}
+        """Why each of the optional entries does not fit."""
         self.plan = plan
         self.parsed = parsed
         self.suite = parsed.suite
@@ -50,14 +59,14 @@ class SettingPlanner:
         setting.belief = self._by_seed("belief")
         self.first.check("sensor", self.parsed.named["sensor"])
         for product in self.suite.learn:
-            with self._attempt(product):
+            with self._attempt(f"learn.{product}", product):
                 setting.products[product] = self._by_seed(f"learn.{product}")
         cells = []
         for candidate in self.parsed.candidates:
-            with self._attempt(candidate.label, skip=candidate.optional):
+            with self._attempt(candidate.key, candidate.label):
                 cells.append(self._add_cell(candidate))
         for examiner in self.parsed.examiners:
-            with self._attempt(examiner.key):
+            with self._attempt(examiner.key, examiner.key):
                 self._add_examiner(examiner, cells)
         setting.metrics = self._entries(self.parsed.metrics)
         setting.figures = self._entries(self.parsed.figures)
@@ -70,23 +79,25 @@ class SettingPlanner:
         entries = []
         for plugin in plugins:
             key = f"{plugin.kind}s.{registry.type_name(type(plugin))}"
-            with self._attempt(key):
+            with self._attempt(key, key):
                 self.first.check(key, plugin)
                 entries.append(registry.describe(plugin))
         return entries
 
     @contextlib.contextmanager
-    def _attempt(self, label: str, *, skip: bool = False) -> Iterator[None]:
+    def _attempt(self, key: str, label: str) -> Iterator[None]:
         """A part that does not fit is a problem of the suite, unless it may be skipped."""
         with collecting(self.parsed.problems):
             try:
                 yield
             except Mismatch as mismatch:
-                if not (skip or self.suite.skip_unsupported):
-                    raise
+                if not self.suite.skip_unsupported:
+                    if key not in self.optional:
+                        raise
+                    self.misfits[key] = mismatch
                 skipped = Skipped(setting=self.setting.name, label=label, reason=str(mismatch))
                 if skipped not in self.plan.skipped:
-                    self.plan.skipped.append(skipped)
+                    self.plan.skipped.insert(0 if key in self.optional else len(self.plan.skipped), skipped)
 
     def _add_cell(self, candidate: Candidate) -> Cell:
         swept = self.parsed.swept | candidate.swept

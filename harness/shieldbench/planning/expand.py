@@ -6,14 +6,13 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from shieldbench.planning.overrides import NAMED, assign
 from shieldbench.planning.problems import Problem
 from shieldbench.planning.references import Tree
 from shieldbench.planning.schema import as_entry, check_label
-from shieldbench.planning.source import assign
 
 MAX_CELLS = 10_000
 SWEEPABLE = ("task", "plant", "belief", "sensor", "estimator", "delay")
-NAMED = ("learn", "filters", "probes", "certify")
 ONLY_SCENARIO = "main"
 
 

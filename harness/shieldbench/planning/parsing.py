@@ -25,8 +25,6 @@ class Candidate:
     nominal: str
     """The product that proposes the actions."""
     estimator: Plugin | None
-    optional: bool = False
-    """Whether a setting that it does not fit lists it as skipped, instead of refusing the suite."""
 
     @property
     def key(self) -> str:

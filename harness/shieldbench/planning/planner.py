@@ -12,51 +12,84 @@ from shieldbench.planning.problems import Problem, collecting
 from shieldbench.planning.references import Tree
 from shieldbench.planning.schema import Plugins
 from shieldbench.planning.source import Source
+from shieldbench.usercode import namespace
 
 
 def make_plan(source: Source) -> Plan:
+    """Raises `BadInput` with all the problems of the suite."""
     for trouble in registry.catalogue().problems:
         logging.getLogger("shieldbench").warning("warning: %s", trouble)
-    plan = Plan(name=source.tree["name"], description=str(source.tree.get("description") or ""))
-    has_scenarios = source.tree.get("scenarios") is not None
-    found: dict[str, list[Problem]] = {}
-    filled: dict[str, Tree] = {}
-    plugins = Plugins(source.path.parent)
+    namespace.start_afresh()
+    return _Planner(source).plan()
 
-    def parse(scenarios: dict[str, Tree]) -> Iterator[Parsed]:
+
+class _Planner:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.has_scenarios = source.tree.get("scenarios") is not None
+        self.problems: dict[str, list[Problem]] = {}
+        """By scenario."""
+        self.filled: dict[str, Tree] = {}
+        """Each scenario with its defaults."""
+
+    def plan(self) -> Plan:
+        source = self.source
+        try:
+            scenarios = expand.scenarios(source.tree)
+            limits.check_grids(scenarios)
+            settings = limits.check_jobs(self._parse(scenarios))
+        except Problem as problem:
+            raise source.refuse([problem]) from None
+        plan = Plan(name=source.tree["name"], description=str(source.tree.get("description") or ""))
+        fitting_nowhere = self._add_settings(plan, settings)
+        problems = [self._placed(name, problem) for name, found in self.problems.items() for problem in found]
+        if problems or fitting_nowhere:
+            raise source.refuse([*problems, *fitting_nowhere])
+        plan.version = settings[0].suite.version
+        plan.suite = self._complete_suite(plan)
+        return plan
+
+    def _parse(self, scenarios: dict[str, Tree]) -> Iterator[Parsed]:
+        plugins = Plugins(self.source.path.parent)
         for name, scenario in scenarios.items():
-            with collecting(found.setdefault(name, [])):
+            problems = self.problems.setdefault(name, [])
+            with collecting(problems):
                 for swept, tree in expand.settings(scenario):
-                    parsed = Parsed(tree, plugins, found[name], name if has_scenarios else None, swept)
-                    if not (found[name] or name in filled):
-                        filled[name] = expand.with_defaults(scenario, parsed.complete())
+                    parsed = Parsed(tree, plugins, problems, name if self.has_scenarios else None, swept)
+                    if not (problems or name in self.filled):
+                        self.filled[name] = expand.with_defaults(scenario, parsed.complete())
                     yield parsed
 
-    try:
-        scenarios = expand.scenarios(source.tree)
-        limits.check_grids(scenarios)
-        settings = limits.check_jobs(parse(scenarios))
-    except Problem as problem:
-        raise source.refuse([problem]) from None
-    for parsed in settings:
-        if parsed.task and None not in parsed.named.values():
-            with collecting(parsed.problems):
-                SettingPlanner(plan, parsed).add_all()
-    if problems := [_within_scenario(source.tree, name, problem) for name in found for problem in found[name]]:
-        raise source.refuse(problems)
-    plan.version = settings[0].suite.version
-    if not has_scenarios:
-        plan.suite = filled[expand.ONLY_SCENARIO]
-    else:
+    def _add_settings(self, plan: Plan, settings: list[Parsed]) -> list[Problem]:
+        """Returns why an entry from the command line fits no setting at all."""
+        misfits = []
+        for parsed in settings:
+            if parsed.task and None not in parsed.named.values():
+                with collecting(parsed.problems):
+                    planner = SettingPlanner(plan, parsed, self.source.added)
+                    planner.add_all()
+                    misfits.append(planner.misfits)
+                    if planner.misfits and parsed.scenario in self.filled:  # so that the stored suite runs again
+                        self.filled[parsed.scenario]["skip_unsupported"] = True
+        planned = {f"filters.{cell.label}" for cell in plan.cells.values()}
+        everywhere = [key for key in self.source.added - planned if misfits and all(key in one for one in misfits)]
+        return [misfits[0][key] for key in sorted(everywhere)]
+
+    def _placed(self, scenario: str, problem: Problem) -> Problem:
+        """With the key at which the file has it."""
+        if not self.has_scenarios:
+            return problem
+        from_command_line = ".".join(problem.key.split(".")[:2]) in self.source.added
+        if problem.key.partition(".")[0] in self.source.tree["scenarios"][scenario] and not from_command_line:
+            return Problem(f"scenarios.{scenario}.{problem.key}", problem.message)
+        return Problem(problem.key, f"{problem.message} (in scenario {scenario})")
+
+    def _complete_suite(self, plan: Plan) -> Tree:
+        if not self.has_scenarios:
+            return self.filled[expand.ONLY_SCENARIO]
         heading = {"name": plan.name, "description": plan.description, "version": plan.version}
-        own = {name: {k: v for k, v in tree.items() if k not in heading} for name, tree in filled.items()}
-        plan.suite = heading | {"scenarios": own}
-    return plan
-
-
-def _within_scenario(tree: Tree, name: str, problem: Problem) -> Problem:
-    if tree.get("scenarios") is None:
-        return problem
-    if problem.key.partition(".")[0] in tree["scenarios"][name]:
-        return Problem(f"scenarios.{name}.{problem.key}", problem.message)
-    return Problem(problem.key, f"{problem.message} (in scenario {name})")
+        own = {
+            name: {key: value for key, value in tree.items() if key not in heading}
+            for name, tree in self.filled.items()
+        }
+        return heading | {"scenarios": own}

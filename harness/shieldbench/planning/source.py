@@ -1,18 +1,19 @@
 """Reading a suite file and applying overrides, up to but not including its references."""
 
-import copy
 import re
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 from shieldbench.errors import BadInput, choices
-from shieldbench.planning.document import MAX_DEPTH, Unreadable, read_document, read_value
+from shieldbench.planning.document import Unreadable, read_document
+from shieldbench.planning.expand import ONLY_SCENARIO
+from shieldbench.planning.overrides import override
 from shieldbench.planning.problems import Problem
-from shieldbench.planning.references import Tree, leaves, parts_of, refuse_resolvers, resolved
+from shieldbench.planning.references import Tree, leaves, parts_of, refuse_resolvers
 from shieldbench.redaction import without_credentials
 
 MAX_BYTES = 1_000_000
@@ -25,6 +26,8 @@ class Source:
     tree: Tree
     lines: dict[str, int | None]
     """Where each dotted key stands in the file; None if an override gave it."""
+    added: set[str] = field(default_factory=set)
+    """The keys of the entries that overrides have added to every scenario."""
 
     def refuse(self, problems: Sequence[Problem]) -> BadInput:
         messages = list(dict.fromkeys(f"{self.path}: {self._line(problem.key)}{problem}" for problem in problems))
@@ -44,8 +47,14 @@ def shipped() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
-def read(suite: str | Path, overrides: Sequence[str] = ()) -> Source:
-    """`suite` is a shipped name or a path."""
+def read(suite: str | Path, overrides: Sequence[str] = (), scenarios: Collection[str] = ()) -> Source:
+    """A suite as its file and the command line give it.
+
+    Args:
+        suite: A shipped name or a path.
+        overrides: Each is `key=value`.
+        scenarios: The only ones to keep; by default all.
+    """
     path = shipped().get(suite, Path(suite)) if isinstance(suite, str) else suite
     try:
         if not path.is_file():
@@ -55,22 +64,35 @@ def read(suite: str | Path, overrides: Sequence[str] = ()) -> Source:
         tree, lines = read_document(path.read_bytes())
     except (OSError, Unreadable) as error:
         raise BadInput(f"{path}: {error}") from None
-    if not isinstance(tree := {} if tree is None else tree, dict):
+    tree = {} if tree is None else tree
+    if not isinstance(tree, dict):
         raise BadInput(f"{path}: a suite is a mapping with keys such as task, learn and filters")
     source = Source(path, tree, lines | dict.fromkeys(".".join(parts_of(one.split("=")[0])) for one in overrides))
     try:
         refuse_resolvers(tree)
-        override(tree, overrides)
+        source.added.update(override(tree, overrides))
+        _keep_scenarios(tree, scenarios)
         tree["name"] = _folder_name(tree.get("name"), path)
         for place, value in leaves(tree):
             if any(without_credentials(str(text)) != str(text) for text in (*place, value)):
                 advice = "a suite is copied into the results, so pass credentials through the environment"
                 raise Problem(".".join(map(without_credentials, place)), advice)
             if value == "???":
-                raise Problem(key := ".".join(place), f"needs a value; give it as {key}=...")
+                key = ".".join(place)
+                raise Problem(key, f"needs a value; give it as {key}=...")
     except Problem as problem:
         raise source.refuse([problem]) from None
     return source
+
+
+def _keep_scenarios(tree: Tree, names: Collection[str]) -> None:
+    listed = tree.get("scenarios")
+    known = listed if isinstance(listed, dict) else {ONLY_SCENARIO: {}}
+    for name in names:
+        if known.get(name) is None:
+            raise Problem("", f"--scenario: there is no scenario '{name}'; {choices(name, known)}")
+    if names and known is listed:
+        tree["scenarios"] = {name: own for name, own in known.items() if name in names}
 
 
 def _folder_name(given: Any, path: Path) -> str:
@@ -84,40 +106,3 @@ def _folder_name(given: Any, path: Path) -> str:
     if len(name.encode()) > 240:
         raise Problem("name", "the name becomes a folder, and is too long for one")
     return name
-
-
-def override(tree: Tree, overrides: Sequence[str]) -> None:
-    """Apply each `key=value`."""
-    for given in overrides:
-        key, equals, text = given.partition("=")
-        if not (equals and key):
-            raise Problem(given, "an override has the form key=value, such as seeds=1")
-        try:
-            value = read_value(text)
-        except Unreadable as error:
-            raise Problem(key, f"cannot read the value: {error.message}") from None
-        refuse_resolvers({key: value})
-        if key.startswith("belief.") and "belief" not in tree:
-            tree["belief"] = copy.deepcopy(tree.get("plant", {"type": "exact"}))
-        assign(tree, key, value)
-
-
-def assign(tree: Tree, key: str, value: Any) -> None:
-    """Set a dotted key. A reference on the way is replaced by a copy, so that its target does not change."""
-    *parents, last = parts_of(key) or [key]
-    if len(parents) > MAX_DEPTH:
-        raise Problem(key[:80], f"nested more than {MAX_DEPTH} levels deep")
-    node: Any = tree
-    try:
-        for part in parents:
-            index: Any = int(part) if isinstance(node, list) else part
-            inner = node[index] if isinstance(node, list) else node.get(index)
-            if isinstance(inner, str) and inner.startswith("${"):
-                inner = resolved(tree | {"": inner})[""]
-            node[index] = {} if inner is None else {"type": inner} if isinstance(inner, str) else inner
-            node = node[index]
-        node[int(last) if isinstance(node, list) else last] = value
-    except Problem:
-        raise
-    except (AttributeError, IndexError, TypeError, ValueError):
-        raise Problem(key, "there is no such place in the suite") from None

@@ -1,6 +1,6 @@
 """Matches the arguments of each `build` with what the suite offers."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -8,7 +8,7 @@ from shieldbench import registry
 from shieldbench.contracts.arrays import Rng
 from shieldbench.contracts.log import Log
 from shieldbench.contracts.model import Model
-from shieldbench.contracts.plugin import Plugin
+from shieldbench.contracts.plugin import Plugin, Resources
 from shieldbench.contracts.task import Task
 from shieldbench.digests import digest_data
 from shieldbench.errors import Unsupported, choices
@@ -19,6 +19,8 @@ from shieldbench.simulation.setup import UnderConditions
 
 MODEL_FREE = {"filter": "critic_shield", "estimator": "none"}
 """The kinds that act in the controller's place, each with a plugin that needs no belief."""
+NEVER_GET_THE_PLANT = ("filter", "estimator", "sensor")
+"""An estimator may ask for the sensor, and is exported with its filter."""
 
 
 @dataclass
@@ -63,8 +65,10 @@ class Wiring:
             if annotation not in (Rng, Log)
         }
         self.check(key, plugin, needs.get("belief"))
-        entry, seed = registry.describe(plugin), self.seed if Rng in wanted.values() else None
-        node = digest_data([plugin.kind, {k: v for k, v in entry.items() if k not in needs}, needs, seed])
+        entry = registry.describe(plugin)
+        seed = self.seed if Rng in wanted.values() else None
+        parameters = {parameter: value for parameter, value in entry.items() if parameter not in needs}
+        node = digest_data([plugin.kind, parameters, needs, seed])
         if node not in self.graph:
             self.graph[node] = Node(
                 name=f"{name or self.prefix + key} (seed {self.seed})",
@@ -73,9 +77,15 @@ class Wiring:
                 needs=needs,
                 seed=seed,
                 stored=plugin.stored,
+                resources=self._resources(plugin, needs.values()),
             )
             self.graph[node].plugin = plugin
         return node
+
+    def _resources(self, plugin: Plugin, needs: Iterable[str | None]) -> Resources:
+        built = (self.graph[need] for need in needs if need and not self.graph[need].stored)
+        asked = [plugin.resources, *(node.resources for node in built)]
+        return Resources(max(one.cores for one in asked), max(one.gpus for one in asked))
 
     def estimator(self, key: str, plugin: Plugin | None, belief: str | None) -> str | None:
         """The id of an estimator, by default the suite's; None if it would get the true state, and pass it on."""
@@ -113,50 +123,54 @@ class Wiring:
             raise Problem(key, f"checking {type(plugin).__name__} raised {type(error).__name__}: {error}") from None
 
     def offers(self, node: str, accepted: tuple[type, ...]) -> bool:
-        if isinstance(self.graph[node].plugin, UnderConditions):  # it keeps the plant's class
-            node = str(self.graph[node].needs["plant"])
-        return gives(type(self.graph[node].plugin), accepted)
+        """Whether what the node builds is one of these."""
+        return gives(type(self._maker(node).plugin), accepted)
 
     def _meet(
         self, key: str, plugin: Plugin, argument: str, accepted: tuple[type, ...], given: Mapping[str, str | None]
     ) -> str | None:
-        parameter = getattr(plugin, argument) if argument in type(plugin).model_fields else argument
+        """The node for one argument of the plugin's `build`; None if it goes without."""
+        is_parameter = argument in type(plugin).model_fields
+        parameter = getattr(plugin, argument) if is_parameter else argument
         where = f"{key}.{argument}"
         if isinstance(parameter, Plugin):
-            source, node = where, self.add(where, parameter, given)
-        elif argument == "plant" and plugin.kind in MODEL_FREE:
+            return self._fitting(self.add(where, parameter, given), accepted, where, where)
+        if argument == "plant" and plugin.kind in NEVER_GET_THE_PLANT:
             raise Problem(key, f"a {plugin.kind} may ask for the belief, never for the plant")
-        elif argument in given:
-            if (supplied := given[argument]) is None:
-                return None
-            source, node = argument, supplied
-        elif issubclass(accepted[0], Task):
-            source, node, where = "task", self.get("task"), key
-        elif issubclass(accepted[0], Model) and argument == "plant" and plugin.kind not in ("uncertainty", "sensor"):
-            source, node, where = "plant", self.plant(self.estimator("estimator", None, None)), key
-        elif issubclass(accepted[0], Model):
-            source, where = "plant" if argument == "plant" else "belief", key
-            node = given.get(source) or self.get(source)
-        elif (source := f"learn.{parameter}") in self.named:
-            node = self.get(source)
-        elif type(None) in accepted and (parameter is None or argument not in type(plugin).model_fields):
+        if argument in given:
+            supplied = given[argument]
+            return supplied and self._fitting(supplied, accepted, where, argument)
+        if issubclass(accepted[0], Task):
+            return self._fitting(self.get("task"), accepted, key, "task")
+        if issubclass(accepted[0], Model) and argument == "plant":
+            estimator = None if plugin.kind == "uncertainty" else self.estimator("estimator", None, None)
+            return self._fitting(self.plant(estimator), accepted, key, "plant")
+        if issubclass(accepted[0], Model):
+            return self._fitting(given.get("belief") or self.get("belief"), accepted, key, "belief")
+        source = f"learn.{parameter}"
+        if source in self.named:
+            return self._fitting(self.get(source), accepted, where, source)
+        if type(None) in accepted and (parameter is None or not is_parameter):
             return None
-        else:
-            products = [name.removeprefix("learn.") for name in self.named if name.startswith("learn.")]
-            raise Mismatch(where, f"there is no product '{parameter}' under learn; {choices(parameter, products)}")
-        if not self.offers(node, accepted):
-            raise Mismatch(where, self._misfit(source, node, accepted))
-        return node
+        products = [name.removeprefix("learn.") for name in self.named if name.startswith("learn.")]
+        raise Mismatch(where, f"there is no product '{parameter}' under learn; {choices(parameter, products)}")
 
-    def _misfit(self, source: str, node: str, accepted: tuple[type, ...]) -> str:
-        if isinstance(self.graph[node].plugin, UnderConditions):
-            node = str(self.graph[node].needs["plant"])
-        offer, entry = self.graph[node].plugin.signature()[1], self.graph[node].entry
+    def _fitting(self, node: str, accepted: tuple[type, ...], where: str, source: str) -> str:
+        """The node, if it gives one of the accepted types. `where` needs it, and `source` is its key in the suite."""
+        if self.offers(node, accepted):
+            return node
+        maker = self._maker(node)
         needed = " or ".join(cls.__name__ for cls in accepted if cls is not type(None))
         if source.startswith("learn."):
             fitting = [key.removeprefix("learn.") for key, other in self.named.items() if gives(type(other), accepted)]
+            hint = choices(source.removeprefix("learn."), fitting)
         else:
-            offered = registry.catalogue().of_kind(self.graph[node].kind)
-            fitting = [name for name, (cls, *_) in offered.items() if gives(cls, accepted)]
-        hint = choices(source.removeprefix("learn.") if source.startswith("learn.") else entry["type"], fitting)
-        return f"needs a {needed}, but {source} ({entry['type']}) gives a {offer.__name__}; {hint}"
+            offered = registry.catalogue().of_kind(maker.kind)
+            hint = choices(maker.entry["type"], [name for name, (cls, *_) in offered.items() if gives(cls, accepted)])
+        offer = maker.plugin.signature()[1].__name__
+        raise Mismatch(where, f"needs a {needed}, but {source} ({maker.entry['type']}) gives a {offer}; {hint}")
+
+    def _maker(self, node: str) -> Node:
+        """The node whose `build` says of what class the result is. Conditions keep the plant's class."""
+        wired = self.graph[node]
+        return self.graph[str(wired.needs["plant"])] if isinstance(wired.plugin, UnderConditions) else wired

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, ValidationInfo, model_validator
 
 from shieldbench.digests import digest_data
 from shieldbench.planning.plan import Plan
+from shieldbench.store.store import is_variant
 
 FILE = "manifest.json"
 LIBRARIES = ("shieldbench", "numpy", "scipy", "torch", "ray", "gymnasium", "mujoco", "mlflow")
@@ -31,8 +32,10 @@ class Manifest(BaseModel):
     ended: bool = True
     """False while the run lasts, and after it was interrupted."""
     time: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    durations: dict[str, float] = {}
+    """What its jobs took, for the next run's order and progress."""
     id: str = ""
-    """The same for every run of the same jobs and cells."""
+    """The same for every run of the same jobs and cells that read the same files."""
 
     @model_validator(mode="after")
     def _identify(self, info: ValidationInfo) -> Self:
@@ -41,7 +44,8 @@ class Manifest(BaseModel):
             graph = self.plan.graph
             jobs = [(name, node.needs, node.seed, self.fingerprints.get(name)) for name, node in graph.items()]
             cells = self.plan.model_dump_json(exclude={"graph"}, exclude_unset=info.mode == "json")
-            self.id = digest_data([jobs, cells])[:8]
+            variants = sorted(key for key in self.keys.values() if is_variant(key)) if self.ended else []
+            self.id = digest_data([jobs, cells, *variants])[:8]
         return self
 
 

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shieldbench import registry
 from shieldbench.contracts.arrays import Array, Rng
-from shieldbench.contracts.filter import Decision, Filter, SimpleFilter
+from shieldbench.contracts.filter import Decision, Filter, SimpleFilter, copies_of
 from shieldbench.contracts.log import Log
 from shieldbench.contracts.memory import Copier
 from shieldbench.contracts.model import Model
@@ -20,6 +19,7 @@ from shieldbench.simulation.checked import CheckedFilter
 from shieldbench.simulation.generators import global_state, seed_globals
 from shieldbench.simulation.loop import ClosedLoop, Diverged
 from shieldbench.simulation.recorder import joined, record
+from shieldbench.usercode.packages import is_built_in
 
 ROUNDING = 1e-4
 """As a share of the actions' range. A float32 network rounds differently in a batch than alone."""
@@ -47,7 +47,7 @@ class Episodes:
     horizon: int
 
     def __post_init__(self) -> None:
-        self._trusted = registry.is_built_in(type(self.filter))
+        self._trusted = is_built_in(type(self.filter))
         untouched = self._trusted or isinstance(self.filter, SimpleFilter)
         self._unused_filter = self.filter if untouched else Copier(self.filter).for_episode(0)
 
@@ -85,11 +85,19 @@ class Episodes:
         return trace
 
     def _alone(self, number: int, log: Log) -> Trace:
-        own = self.filter if self._trusted else Copier(self._unused_filter).for_episode(number)
         for_plant = stream(self.seed, "global", number)
         seed_globals(for_plant)
-        apart = _OwnGenerators(own, stream(self.seed, "filter's global", number), for_plant)
+        apart = _OwnGenerators(self._filter_for(number), stream(self.seed, "filter's global", number), for_plant)
         return self._record(range(number, number + 1), apart, log)
+
+    def _filter_for(self, number: int) -> Filter:
+        """One that no other episode has touched."""
+        if self._trusted:
+            return self.filter
+        if isinstance(self.filter, SimpleFilter):
+            copies_of(self.filter).next_episode = number
+            return self.filter
+        return Copier(self._unused_filter).for_episode(number)
 
     def _record(self, numbers: range, filter: Filter, log: Log) -> Trace:
         chance = EpisodeChance(self.seed, numbers)
@@ -110,9 +118,9 @@ class Episodes:
         """Tries the episodes with the most and the fewest interventions, and the last."""
         interventions = ((trace.actions != trace.proposed).any(axis=-1) & trace.live).sum(axis=1)
         tolerance = ROUNDING * np.minimum(self.task.actions.high - self.task.actions.low, 1e3)
-        filter = CheckedFilter(self.filter, self.task)
         for row in sorted({int(interventions.argmax()), int(interventions.argmin()), len(numbers) - 1}):
-            filter.begin([numbers[row]])
+            filter = CheckedFilter(self._filter_for(numbers[row]), self.task)
+            filter.reset()
             for step in np.flatnonzero(trace.live[row]).tolist():
                 log.at(step)
                 log.progress(1.0)

@@ -1,114 +1,158 @@
-"""The code behind a plugin: its module, the project modules it imports, and library versions."""
+"""The code behind a plugin: its module, the modules that it imports, and the versions of libraries."""
 
-import ast
 import functools
 import importlib.metadata
-import importlib.util
 import sys
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from shieldbench import registry
 from shieldbench.contracts.files import Function
-from shieldbench.digests import digest
+from shieldbench.contracts.plugin import Parameters, Plugin
+from shieldbench.digests import digest_data
+from shieldbench.sources.syntax import Syntax, parse
+from shieldbench.usercode.namespace import file_of
+from shieldbench.usercode.packages import is_library, location, on_path, own_packages, top_level, users_module
 
 _NO_EFFECT_ON_RESULTS = {"pluggy", "pydantic", "pydantic_core", "threadpoolctl"}
+PLUGIN_FILE = ""
+"""Stands for the name of a plugin file's module, which does not count."""
+
+
+@dataclass(frozen=True)
+class Module:
+    name: str
+    syntax: Syntax
 
 
 @dataclass(frozen=True)
 class Code:
-    """A module, and all that it imports. Comments and layout do not count. Imports inside functions do."""
+    """Some modules, and all that their import statements reach."""
 
-    files: dict[str, Path]
-    """By module name."""
-    syntax: dict[str, str]
-    """A digest of each of those modules."""
-    libraries: dict[str, str]
+    modules: dict[Path, Module] = field(default_factory=dict)
+    """shieldbench's and users', by file."""
+    libraries: dict[str, str] = field(default_factory=dict)
     """Versions by import name."""
 
-    @property
+    @functools.cached_property
     def digest(self) -> str:
-        parts = {*self.syntax.values(), *(f"{top}=={version}" for top, version in self.libraries.items())}
-        return digest("\n".join(sorted(parts)).encode())
+        return digest_data([sorted((one.name, one.syntax.digest) for one in self.modules.values()), self.libraries])
+
+    def users_files(self) -> list[Path]:
+        return [path for path, module in self.modules.items() if top_level(module.name) not in own_packages()]
+
+    def named_files(self) -> set[Path]:
+        """The files that a text in a user's module names, from that module's folder."""
+        named = (path.parent / text for path in self.users_files() for text in self.modules[path].syntax.texts)
+        return {path.resolve() for path in named if path.suffix != ".py" and path.is_file()}
 
 
-def code_of(maker: type | Function) -> Code:
+Maker = type | Function | str
+"""A class, a user's function, or the name of a module."""
+
+
+def makers(part: Parameters) -> list[Maker]:
+    """What brings code into an entry of a suite, apart from the entries nested in it."""
+    if isinstance(part, Plugin):
+        return [type(part), *part.named_modules()]
+    return [part] if isinstance(part, Function) else []
+
+
+def code_of(maker: Maker) -> Code:
+    """As it is on disk now."""
     if isinstance(maker, Function):
-        root, origin = maker.module.__name__, Path(maker.module.__file__ or "")
+        name = maker.source
+        script = Path(name) if name.endswith(".py") else None
+    elif isinstance(maker, type):
+        name = maker.__module__
+        script = file_of.get(maker)
     else:
-        root, origin = maker.__module__, registry.source_file(maker)
-    offered = [plugin for named in registry.catalogue().plugins.values() for same in named.values() for plugin in same]
-    projects = {"shieldbench", *(name.partition(".")[0] for name in [root, *(one.__module__ for one in offered)])}
-    code, waiting = Code({}, {}, {}), [(root, origin)] if origin.suffix == ".py" else []
-    while waiting:
-        module, path = waiting.pop()
-        if module in code.files:
-            continue
-        code.files[module] = path
-        code.syntax[module], imports = _parse(path.read_bytes(), _package(module, path))
-        for name in imports:
-            top = name.partition(".")[0]
-            if top in sys.stdlib_module_names or top in _NO_EFFECT_ON_RESULTS or name in code.files:
+        name = maker
+        script = None
+    scan = _Scan()
+    if script:
+        scan.add(PLUGIN_FILE, script, script.parent)
+    else:
+        scan.follow([name], None)
+    return scan.code
+
+
+def code_of_file(path: Path) -> Code:
+    """Of a file that is loaded by its path."""
+    scan = _Scan()
+    scan.add(PLUGIN_FILE, path, path.parent)
+    return scan.code
+
+
+class _Scan:
+    def __init__(self) -> None:
+        self.code = Code()
+        self._seen: set[tuple[str, Path | None]] = set()
+
+    def add(self, name: str, path: Path, folder: Path | None) -> None:
+        if path not in self.code.modules:
+            package = name if path.stem == "__init__" else name.rpartition(".")[0]
+            syntax = parse(path.read_bytes(), package)
+            self.code.modules[path] = Module(name, syntax)
+            self.follow(syntax.imports, folder)
+
+    def follow(self, names: Iterable[str], folder: Path | None) -> None:
+        """Adds the modules that code in `folder` means by these names."""
+        for name in names:
+            top = top_level(name)
+            if top in sys.stdlib_module_names or top in _NO_EFFECT_ON_RESULTS or (name, folder) in self._seen:
                 continue
-            if top not in projects and (version := library_version(top)):
-                code.libraries[top] = version
-            elif file := _locate(name):
-                waiting.append((name, file))
-    return code
+            self._seen.add((name, folder))
+            version = library_version(top)
+            if version:
+                self.code.libraries[top] = version
+                continue
+            root = _root(top, folder)
+            if root:
+                for module, path in _files_along(name, root):
+                    self.add(module, path, None if top in own_packages() else root.parent)
 
 
 def syntax_of(module: str) -> str | None:
-    """As in `Code.syntax`, without importing the module; None if it is not installed."""
-    path = _locate(module)
-    return _parse(path.read_bytes(), _package(module, path))[0] if path else None
+    """The digest of a module on this machine, without importing it; None if it is not installed."""
+    root = _root(top_level(module), None)
+    path = dict(_files_along(module, root)).get(module) if root else None
+    return parse(path.read_bytes()).digest if path else None
 
 
-def _package(module: str, path: Path) -> str:
-    return module if path.stem == "__init__" else module.rpartition(".")[0]
+def _root(top: str, folder: Path | None) -> Path | None:
+    """The folder or file of a top-level module that counts by its source."""
+    if top in own_packages():
+        return _installed_at(top)
+    spec = users_module(top, folder) or on_path(top)
+    return spec and location(spec)
 
 
-@functools.cache
-def _parse(source: bytes, package: str) -> tuple[str, frozenset[str]]:
-    tree = ast.parse(source)
-    return digest(ast.dump(tree).encode()), frozenset(_imports(tree, package))
-
-
-def _imports(node: ast.AST, package: str) -> Iterator[str]:
-    if isinstance(node, ast.Import):
-        yield from (alias.name for alias in node.names)
-    elif isinstance(node, ast.ImportFrom):
-        module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-        yield from (module, *(f"{module}.{alias.name}" for alias in node.names))
-    elif not (isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING")):
-        for child in ast.iter_child_nodes(node):
-            if not isinstance(child, ast.expr):
-                yield from _imports(child, package)
-
-
-@functools.cache
-def _top_level(name: str) -> Path | None:
-    """A top-level package's folder, or a module's path without its suffix."""
-    spec = importlib.util.find_spec(name)
-    if spec and spec.submodule_search_locations:
-        return Path(next(iter(spec.submodule_search_locations)))
-    return Path(spec.origin).with_suffix("") if spec and spec.origin else None
-
-
-def _locate(module: str) -> Path | None:
-    """The module's file, without importing it."""
+def _files_along(module: str, root: Path) -> Iterator[tuple[str, Path]]:
+    """The module's file, after those of the packages that hold it. `root` is the top level's."""
     top, *inner = module.split(".")
-    if root := _top_level(top):
-        stem = root.joinpath(*inner)
-        return next((path for path in (stem / "__init__.py", stem.with_suffix(".py")) if path.is_file()), None)
-    return None
+    if root.suffix == ".py":
+        yield top, root
+        return
+    for depth in range(len(inner) + 1):
+        stem = root.joinpath(*inner[:depth])
+        for path in (stem / "__init__.py", stem.with_name(f"{stem.name}.py")):
+            if path.is_file():
+                yield ".".join([top, *inner[:depth]]), path
+                break
+
+
+@functools.cache
+def _installed_at(top: str) -> Path | None:
+    spec = on_path(top)
+    return spec and location(spec)
 
 
 @functools.cache
 def library_version(top: str) -> str | None:
     """None for code that is edited in place, whose source counts instead."""
-    root = _top_level(top)
-    if root is None or root.parent.name not in ("site-packages", "dist-packages"):
+    root = _installed_at(top)
+    if top in own_packages() or root is None or not is_library(root):
         return None
     try:
         return importlib.metadata.version(top).partition("+")[0]  # torch's CPU and CUDA builds count as one

@@ -1,4 +1,4 @@
-"""Users' files on their way to a worker or into a product: plugin files, their helpers, and `File` parameters."""
+"""Users' files on their way to a worker or into a product: plugin files, their helpers and data, and `File`s."""
 
 import contextlib
 import functools
@@ -10,10 +10,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from shieldbench.contracts.files import File, Function, file_of
+from shieldbench.contracts.files import File, Function
 from shieldbench.contracts.plugin import Parameters
 from shieldbench.digests import digest, digest_data
 from shieldbench.sources.code import code_of
+from shieldbench.usercode.namespace import file_of
 
 Bundle = dict[str, bytes]
 """Contents by path."""
@@ -38,25 +39,38 @@ def origin(part: Parameters) -> Path | None:
     return file_of.get(type(part))
 
 
-def files_of(part: Parameters) -> list[Path]:
-    """Its origin, with the files that go with it: for a script, the modules that it imports from its folder."""
+def files_of(part: Parameters, read: Iterable[Path] = ()) -> list[Path]:
+    """Its origin, with the files that go with it.
+
+    For a script those are the modules that it imports from its folder, and of the files that its code names or that
+    were `read`, those that `belongs_with` it.
+    """
     if isinstance(part, File):
         return [Path(os.path.normpath(path)) for path in part.parts()]
-    if not (script := origin(part)):
+    script = origin(part)
+    if script is None:
         return []
-    imported = code_of(part if isinstance(part, Function) else type(part)).files
-    stems = [script.parent.joinpath(*name.split(".")) for name in imported]
-    helpers = [path for stem in stems for path in (stem.with_suffix(".py"), stem / "__init__.py") if path.is_file()]
-    packages = [
-        folder / "__init__.py" for path in helpers for folder in path.parents if script.parent in folder.parents
-    ]
-    return sorted({script, *helpers, *filter(Path.is_file, packages)})
+    code = code_of(part if isinstance(part, Function) else type(part))
+    helpers = [path for path in code.users_files() if path.is_relative_to(script.parent)]
+    data = [path for path in (*code.named_files(), *read) if belongs_with(script.parent, path) and path.is_file()]
+    return sorted({script, *helpers, *data})
 
 
-def pack(part: Parameters) -> tuple[str, Bundle]:
-    """Its origin and its files, relative to the folder that holds them all."""
-    main, files = origin(part), files_of(part)
+def belongs_with(folder: Path, file: Path) -> bool:
+    """Whether a script in the folder may take the file along: it lies near, and is not hidden as credentials are."""
+    project = folder.parent if len(folder.parents) > 1 else folder
+    return file.is_relative_to(project) and not any(name.startswith(".") for name in _below(folder, project, file))
+
+
+def _below(folder: Path, project: Path, file: Path) -> tuple[str, ...]:
+    return file.relative_to(folder if file.is_relative_to(folder) else project).parts
+
+
+def pack(part: Parameters, read: Iterable[Path] = ()) -> tuple[str, Bundle]:
+    """Its origin and `files_of` it, relative to the folder that holds them all."""
+    main = origin(part)
     assert main, "only a part with an origin has files"
+    files = files_of(part, read)
     root = os.path.commonpath([path.parent for path in (main, *files)])
     return main.relative_to(root).as_posix(), {path.relative_to(root).as_posix(): path.read_bytes() for path in files}
 
@@ -65,11 +79,29 @@ def bundle_digest(bundle: Bundle) -> str:
     return digest_data({name: digest(content) for name, content in bundle.items()})
 
 
-def unpack(bundle: Bundle, name: str | None = None) -> Path:
+def unpack(bundle: Bundle) -> Path:
     """A folder with these files, which lasts as long as this process."""
-    folder = Path(_scratch().name, name or bundle_digest(bundle))
+    return _write(bundle, (_scratch or Path(_temporary().name).resolve()) / bundle_digest(bundle))
+
+
+def unpack_into(folder: Path) -> None:
+    """For a process that will have no chance to clean up."""
+    global _scratch
+    _scratch = folder
+
+
+_scratch: Path | None = None
+
+
+@functools.cache
+def _temporary() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="shieldbench-files-")
+
+
+def _write(bundle: Bundle, folder: Path) -> Path:
     for file, content in bundle.items():
-        if not (path := (folder / file).resolve()).is_relative_to(folder.resolve()):
+        path = (folder / file).resolve()
+        if not path.is_relative_to(folder):
             raise ValueError(f"the stored file name {file} leaves its folder")
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -77,34 +109,27 @@ def unpack(bundle: Bundle, name: str | None = None) -> Path:
     return folder
 
 
-@functools.cache
-def _scratch() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="shieldbench-files-")
-
-
 @dataclass(frozen=True)
 class Shipment:
     """The users' files that a job needs on another machine, by their paths on the driver's."""
 
-    run: str = ""
-    """The jobs of one run unpack into the same folder, since a worker imports a helper only once."""
     origins: frozenset[str] = frozenset()
     files: Bundle = field(default_factory=dict)
 
     @classmethod
-    def of(cls, parts: Iterable[Parameters], run: str) -> Self:
-        named = {str(main): part for part in parts if (main := origin(part))}
+    def of(cls, parts: Iterable[Parameters], further: Bundle) -> Self:
+        named = {str(origin(part)): part for part in parts if origin(part)}
         files = {str(path): path.read_bytes() for part in named.values() for path in files_of(part)}
-        return cls(run, frozenset(named), files)
+        return cls(frozenset(named), further | files)
 
-    def arrive(self) -> dict[str, str]:
-        """Where each origin is on this machine, unless all files are at their usual places."""
+    def arrive(self, root: Path) -> dict[str, str]:
+        """Where each origin is on this machine: below `root`, unless all files are at their usual places."""
         with contextlib.suppress(OSError):
             if all(Path(name).read_bytes() == content for name, content in self.files.items()):
                 return {}
-        folder = unpack({name.lstrip("/"): content for name, content in self.files.items()}, self.run)
+        _write({name.lstrip("/"): content for name, content in self.files.items()}, root)
         importlib.invalidate_caches()
-        return {name: str(folder / name.lstrip("/")) for name in self.origins}
+        return {name: str(root / name.lstrip("/")) for name in self.origins}
 
 
 def relocated(entry: Any, places: Mapping[str, str]) -> Any:

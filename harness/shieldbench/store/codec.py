@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import importlib
 import json
 from typing import Any
 
@@ -15,7 +14,9 @@ from shieldbench.contracts.files import File, Function
 from shieldbench.contracts.plugin import Parameters, Plugin
 from shieldbench.contracts.tags import class_with, tag_of
 from shieldbench.sources.shipping import origin, pack, unpack
+from shieldbench.sources.watching import files_read
 from shieldbench.store import format_1
+from shieldbench.usercode import namespace
 
 _TREE = "tree"
 
@@ -39,7 +40,7 @@ def encode(product: object) -> bytes:
         if isinstance(value, dict):
             return {"dict": [[flatten(key), flatten(inner)] for key, inner in value.items()]}
         if isinstance(value, File | Function) and origin(value):
-            main, bundle = pack(value)
+            main, bundle = pack(value, files_read())
             files = {name: flatten(np.frombuffer(content, np.uint8)) for name, content in bundle.items()}
             written = f"{main}:{value.name}" if isinstance(value, Function) else main
             return _name(type(value)) | {"written": written, "files": files}
@@ -100,12 +101,18 @@ def _class(tree: dict[str, Any]) -> Any:
     if tag:
         registry.catalogue()  # imports every installed plugin, and so the classes of their products
         cls: Any = class_with(tag)
-        if cls is not None:
-            return cls
-        if "tag" in tree:
+        if cls is None:
             raise ImportError(f"a stored product holds a '{tag}', which no installed plugin defines")
+        return cls
     module, name = tree["class"]
-    cls = functools.reduce(getattr, name.split("."), importlib.import_module(module))
+    candidates = (_member(one, name) for one in namespace.current().modules_named(module))
+    cls = next(filter(None, candidates), None)
+    if cls is None:
+        raise ImportError(f"a stored product holds a {name}, which {module} no longer defines")
     if not (isinstance(cls, type) and (dataclasses.is_dataclass(cls) or issubclass(cls, Parameters))):
         raise TypeError(f"a stored product names {cls!r}, which is not a dataclass")
     return cls
+
+
+def _member(module: Any, name: str) -> Any:
+    return functools.reduce(lambda holder, part: getattr(holder, part, None), name.split("."), module)

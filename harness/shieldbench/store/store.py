@@ -13,8 +13,13 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from shieldbench.contracts.arrays import Fact
 from shieldbench.digests import DIGEST_LENGTH, digest
 from shieldbench.errors import BadInput
+from shieldbench.sources.reads import Reads
 
-FORMAT = "1"
+FORMAT = "2"
+READABLE_FORMATS = ("1", FORMAT)
+"""Format 2 adds to format 1, and changes none of its files."""
+OBJECT_STORES = ("abfs", "abfss", "az", "gcs", "gs", "s3", "s3a")
+"""They show a file whole or not at all, need no folders, and cache nothing. The store rests on all three."""
 
 
 class Record(BaseModel):
@@ -27,6 +32,9 @@ class Record(BaseModel):
     cpu_seconds: float
     curves: dict[str, list[tuple[int, float]]]
     facts: dict[str, Fact]
+    reads: Reads = Reads()
+    time: float = 0.0
+    """When it finished, in seconds since 1970."""
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -59,37 +67,60 @@ class Store:
             found = (self.get("FORMAT") or b"").decode(errors="replace").strip()
         except (ImportError, OSError, ValueError) as error:
             raise BadInput(f"cannot open the store {url or out / '_store'}: {error}") from None
-        if found and found != FORMAT:
-            raise BadInput(f"{self.address} has store format {found}, but this shieldbench reads format {FORMAT}")
+        if found and found not in READABLE_FORMATS:
+            raise BadInput(f"{self.address} has store format {found}, but this shieldbench reads up to format {FORMAT}")
         self.exists = bool(found)
+        self._format = found
 
     def create(self) -> None:
+        """Make it ready for new jobs."""
         try:
-            if not self.exists:
+            if self._format != FORMAT:
                 self.put("FORMAT", FORMAT.encode())
         except OSError as error:
             raise BadInput(f"cannot write results to {self.address}: {error.strerror or error}") from None
 
-    def record(self, key: str) -> Record | None:
-        """None if the job has to run: it never did, or its files are cut short."""
-        if content := self.get(job_file(key)):
-            with contextlib.suppress(FileNotFoundError, ValidationError), self._reaching():
-                record = Record.model_validate_json(content)
-                return record if self._files.size(self._path(product_file(record))) == record.size else None
+    def record(self, key: str, *, verify: bool = False) -> Record | None:
+        """None if the job has to run: it never did, or its files are cut short or, with `verify`, damaged."""
+        record = self._parsed(job_file(key))
+        if record is None:
+            return None
+        if verify:
+            return record if self._intact_product(record) else None
+        with contextlib.suppress(FileNotFoundError), self._reaching():
+            return record if self._files.size(self._path(product_file(record))) == record.size else None
         return None
 
+    def variants(self, base_key: str) -> dict[str, Record]:
+        """The records that `variant_key` has put under a key, by their keys, the latest first."""
+        folder = f"jobs/{base_key}"
+        if self.local and not os.path.isdir(self._path(folder)):  # noqa: PTH112 - it runs for every job of a plan
+            return {}
+        parsed = {name.removeprefix("jobs/").removesuffix(".json"): self._parsed(name) for name in self.sizes(folder)}
+        records = [(key, record) for key, record in parsed.items() if record]
+        return dict(sorted(records, key=lambda item: item[1].time, reverse=True))
+
     def read(self, key: str) -> bytes:
-        record = self.record(key)
-        if record and (content := self.get(product_file(record))) and digest(content) == record.digest:
+        record = self._parsed(job_file(key))
+        content = record and self._intact_product(record)
+        if content:
             return content
-        self.remove(job_file(key))
         raise OSError(f"the product of job {key} in {self.address} is damaged or missing; the next run makes it again")
 
     def write(self, key: str, content: bytes, record: Record) -> None:
         """If another run has finished the job meanwhile, its product stays, since others may rest on it."""
-        if not self.record(key):
+        if not self.record(key, verify=True):
             self.put(product_file(record), content)
             self.put(job_file(key), record.model_dump_json().encode())
+
+    def _parsed(self, name: str) -> Record | None:
+        with contextlib.suppress(ValidationError):
+            return Record.model_validate_json(self.get(name) or b"")
+        return None
+
+    def _intact_product(self, record: Record) -> bytes | None:
+        content = self.get(product_file(record))
+        return content if content and digest(content) == record.digest else None
 
     def checkpoint(self, key: str) -> bytes | None:
         stored = self.get(checkpoint_file(key)) or b""
@@ -142,10 +173,21 @@ class Store:
 
 
 def _locate(out: Path, url: str | None) -> tuple[Any, str]:
-    if url and "://" in url:
+    if url and ("://" in url or "::" in url):
+        if url.partition("://")[0] not in ("file", "local", *OBJECT_STORES):
+            schemes = ", ".join(f"{scheme}://" for scheme in OBJECT_STORES)
+            raise ValueError(f"a store is a folder or an object store ({schemes}); mount any other as a folder")
         files, root = fsspec.url_to_fs(url, use_listings_cache=False)
         return files, root.rstrip("/")
     return fsspec.filesystem("file"), (Path(url).expanduser() if url else out / "_store").resolve().as_posix()
+
+
+def variant_key(base_key: str, name: str) -> str:
+    return f"{base_key}/{name}"
+
+
+def is_variant(key: str) -> bool:
+    return "/" in key
 
 
 def job_file(key: str) -> str:

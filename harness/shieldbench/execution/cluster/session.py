@@ -62,7 +62,8 @@ def cores() -> int:
 def connect(workers: int | None, address: str | None = None, *, gpus: bool = False) -> Iterator[Session]:
     """The cluster that this process already uses, the one at `address`, or else a private one."""
     with contextlib.ExitStack() as stack:
-        if not (borrowed := "ray" in sys.modules and sys.modules["ray"].is_initialized()):
+        borrowed = "ray" in sys.modules and sys.modules["ray"].is_initialized()
+        if not borrowed:
             stack.enter_context(_environment(_QUIET))
             _join(stack, address) if address else _start(stack, workers or cores(), gpus)
         private = os.environ.get("RAY_AUTH_TOKEN") == _PRIVATE["RAY_AUTH_TOKEN"]
@@ -71,7 +72,8 @@ def connect(workers: int | None, address: str | None = None, *, gpus: bool = Fal
 
 def _join(stack: contextlib.ExitStack, address: str) -> None:
     try:
-        if (parts := urlsplit(address if "//" in address else f"//{address}")).port:
+        parts = urlsplit(address if "//" in address else f"//{address}")
+        if parts.port:
             socket.create_connection((parts.hostname, parts.port), timeout=5).close()  # Ray retries for minutes
         _init(stack, address=address)
     except Exception as error:  # also another version of Ray or Python, or a wrong token
@@ -98,6 +100,8 @@ def _start(stack: contextlib.ExitStack, workers: int, gpus: bool) -> None:
 def _init(stack: contextlib.ExitStack, **options: Any) -> None:
     import ray
 
+    # The variable comes too late if the caller has imported Ray.
+    stack.enter_context(mock.patch("ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
     stack.callback(ray.shutdown)
     with warnings.catch_warnings(action="ignore"):
         ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
