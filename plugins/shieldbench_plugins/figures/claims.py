@@ -64,11 +64,12 @@ def _draw_intervals(measured: pd.DataFrame, results: Results, page: Page) -> Non
     axes = figure.add_subplot(xscale="log", yscale="log", xlabel="claimed delta", ylabel="measured delta")
     bounds = measured[["delta_measured_lower", "delta_measured_upper"]]
     bottom = bounds[bounds > 0].min().min() / 3
+    off_the_axis = (measured["delta_claimed"] < bottom).any()
     measured = measured.assign(delta_claimed=measured["delta_claimed"].clip(lower=bottom))
     styles = looks(results)
     handles = {}
     for label, rows in measured.groupby("label", sort=False):
-        style = styles[str(label)]
+        style = {**styles[str(label)], "clip_on": False}
         claimed = rows["delta_claimed"]
         lower = rows["delta_measured_lower"].clip(lower=bottom)
         upper = rows["delta_measured_upper"]
@@ -78,6 +79,9 @@ def _draw_intervals(measured: pd.DataFrame, results: Results, page: Page) -> Non
         axes.plot(claimed[~any_exit], upper[~any_exit], linestyle="", fillstyle="none", **style)
 
     ends = np.array([measured["delta_claimed"].min() / 4, measured["delta_claimed"].max() * 4])
+    if off_the_axis:
+        ends[0] = bottom
+        axes.set_xlabel(f"claimed delta (at the left end: {bottom:.2g} or less)")
     refuted = axes.fill_between(ends, ends, 10, color=UNSAFE, zorder=0)
     axes.set(xlim=ends, ylim=(bottom, 2))
     for axis in (axes.xaxis, axes.yaxis):

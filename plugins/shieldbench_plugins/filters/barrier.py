@@ -130,8 +130,10 @@ class BarrierFilter(Filter):
     def _solve_smooth(self, x: Array, u: Array, floor: Array, slack: Array) -> tuple[Array, Array]:
         """Over one step, a smooth face is affine in the action up to terms in dt squared: one program mostly does."""
         action, feasible = self._nearest_action(u, slack, self._slopes(x, u, floor, slack))
-        allowance = self.curvature_allowance - ROUNDING * self.worst_slack(slack)
-        missed = feasible & (self.worst_slack(self.slack(x, action, floor)) < -allowance)
+        reached = self.worst_slack(self.slack(x, action, floor))
+        missed = feasible & (reached < -self.curvature_allowance)
+        if missed.any():
+            missed &= reached < ROUNDING * self.worst_slack(slack) - self.curvature_allowance
         if missed.any():
             action[missed], feasible[missed] = self._solve_kinked(x[missed], u[missed], floor[missed], slack[missed])
         return action, feasible
@@ -182,12 +184,12 @@ class BarrierFilter(Filter):
     def _slopes(self, x: Array, u: Array, floor: Array, slack: Array) -> Array:
         """Of the slack per half range of action, (n, outcomes, faces, action), by secants within the bounds."""
         slopes = np.zeros((*slack.shape, u.shape[1]))
+        signs = np.copysign(1.0, self.task.actions.high - (u + self.nudges.diagonal()))
         for axis, secant in enumerate(self.secants):
             if secant == 0:  # the bounds fix this axis
                 continue
-            nudge = self.nudges[axis]
-            sign = np.copysign(1.0, self.task.actions.high[axis] - (u[:, axis, None] + nudge[axis]))
-            rise = self.slack(x, u + sign * nudge, floor) - slack
+            sign = signs[:, axis, None]
+            rise = self.slack(x, u + sign * self.nudges[axis], floor) - slack
             slopes[..., axis] = rise / (secant * sign[..., None])
         return slopes
 
