@@ -70,18 +70,22 @@ class Inputs:
             return
         self._watcher.start()
         parts = [part for node in graph.values() for part in within(node.plugin)]
-        with self._watcher.looking_away():
+        with self.unwatched():
             codes = [code_of(maker) for maker in {maker for part in parts for maker in makers(part)}]
             self._keyed = {path for code in codes for path in code.modules}
             self._keyed |= {path for part in parts if isinstance(part, File) for path in part.parts()}
             self._folders = folders_of(graph, job)
             self._watcher.suspect(self._named_files(graph, job, codes))
 
+    def unwatched(self) -> contextlib.AbstractContextManager[None]:
+        """For the harness's own look at the files."""
+        return self._watcher.looking_away() if self._watcher else contextlib.nullcontext()
+
     def reads(self) -> Reads:
         """So far, by the driver's paths."""
         if self._watcher is None:
             return Reads()
-        with self._watcher.looking_away():
+        with self.unwatched():
             seen = [*self._before_checkpoint, *self._watcher.reads()]
             further = [read for read in dict.fromkeys(seen) if read.path not in self._keyed]
             libraries: dict[str, str] = {}

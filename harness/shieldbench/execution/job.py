@@ -99,7 +99,9 @@ class Job:
         graph = {name: Node(**relocated(json.loads(node), places)) for name, node in self.graph.items()}
         seed_globals(stream(0, "import"))
         inputs.load(graph, self.node)
-        if fingerprints(graph) != self.fingerprints:
+        with inputs.unwatched():
+            present = fingerprints(graph)
+        if present != self.fingerprints:
             reason = "its code changed during the run, or differs on the worker; run the suite again"
             return Failure(reason, reads=inputs.reads())
         if self.checkpoint:

@@ -17,6 +17,9 @@ class Horizon(Plugin):
 
     steps: int
 
+    def build(self) -> "Horizon":
+        return self
+
 
 @stored_as("conditions")
 class UnderConditions(Plugin):

@@ -107,10 +107,14 @@ class _Scan:
             if version:
                 self.code.libraries[top] = version
                 continue
+            if top in own_packages():
+                for module, path in _own_files_along(name):
+                    self.add(module, path, None)
+                continue
             root = _root(top, folder)
             if root:
                 for module, path in _files_along(name, root):
-                    self.add(module, path, None if top in own_packages() else root.parent)
+                    self.add(module, path, root.parent)
 
 
 def syntax_of(module: str) -> str | None:
@@ -122,8 +126,6 @@ def syntax_of(module: str) -> str | None:
 
 def _root(top: str, folder: Path | None) -> Path | None:
     """The folder or file of a top-level module that counts by its source."""
-    if top in own_packages():
-        return _installed_at(top)
     spec = users_module(top, folder) or on_path(top)
     return spec and location(spec)
 
@@ -140,6 +142,12 @@ def _files_along(module: str, root: Path) -> Iterator[tuple[str, Path]]:
             if path.is_file():
                 yield ".".join([top, *inner[:depth]]), path
                 break
+
+
+@functools.cache
+def _own_files_along(module: str) -> list[tuple[str, Path]]:
+    root = _installed_at(top_level(module))
+    return list(_files_along(module, root)) if root else []
 
 
 @functools.cache

@@ -8,7 +8,6 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
 _SITE_FOLDERS = frozenset(("site-packages", "dist-packages"))
-_STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib")).resolve()
 
 
 @functools.cache
@@ -44,12 +43,15 @@ def is_library(path: Path) -> bool:
     for folder, inner in zip(path.parts, path.parts[1:], strict=False):
         if folder in _SITE_FOLDERS:
             return inner not in plugin_packages()
-    return any(path.is_relative_to(root) for root in _roots()) or path.name in _SITE_FOLDERS
+    return f"{path}/".startswith(_roots()) or path.name in _SITE_FOLDERS
 
 
 @functools.cache
-def _roots() -> list[Path]:
-    return [_STANDARD_LIBRARY, *(location(spec) for spec in map(on_path, own_packages()) if spec)]
+def _roots() -> tuple[str, ...]:
+    """The folders of the standard library and of shieldbench, also with their links resolved."""
+    specs = filter(None, map(on_path, own_packages()))
+    folders = [sysconfig.get_path("stdlib"), *(one for spec in specs for one in spec.submodule_search_locations or ())]
+    return tuple(f"{form}/" for folder in folders for form in (folder, Path(folder).resolve()))
 
 
 def location(spec: ModuleSpec) -> Path:
