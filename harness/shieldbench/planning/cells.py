@@ -3,8 +3,10 @@
 import contextlib
 import json
 from collections.abc import Collection, Iterator
+from typing import Any
 
 from shieldbench import registry
+from shieldbench.contracts.evaluation import Metric
 from shieldbench.contracts.model import Model
 from shieldbench.contracts.plugin import Plugin
 from shieldbench.planning import expand
@@ -16,6 +18,7 @@ from shieldbench.planning.references import Tree
 from shieldbench.planning.wiring import Wiring
 from shieldbench.simulation.rollout import Rollout, block_size
 from shieldbench.simulation.setup import Horizon
+from shieldbench.sources.shipping import within
 
 
 class SettingPlanner:
@@ -58,6 +61,7 @@ class SettingPlanner:
         setting.plant = self._by_seed("plant")
         setting.belief = self._by_seed("belief")
         self.first.check("sensor", self.parsed.named["sensor"])
+        self.metrics = self._suitable(self.parsed.metrics)
         for product in self.suite.learn:
             with self._attempt(f"learn.{product}", product):
                 setting.products[product] = self._by_seed(f"learn.{product}")
@@ -68,21 +72,21 @@ class SettingPlanner:
         for examiner in self.parsed.examiners:
             with self._attempt(examiner.key, examiner.key):
                 self._add_examiner(examiner, cells)
-        setting.metrics = self._entries(self.parsed.metrics)
-        setting.figures = self._entries(self.parsed.figures)
+        setting.metrics = registry.describe(self.metrics)
+        setting.figures = registry.describe(self._suitable(self.parsed.figures))
 
     def _by_seed(self, key: str) -> BySeed:
         return {seed: wiring.get(key) for seed, wiring in self.wirings.items()}
 
-    def _entries(self, plugins: list[Plugin]) -> list[registry.Entry]:
-        """Of the metrics or charts that suit the task."""
-        entries = []
+    def _suitable(self, plugins: list[Plugin]) -> list[Any]:
+        """The metrics or charts that suit the task."""
+        suitable = []
         for plugin in plugins:
             key = f"{plugin.kind}s.{registry.type_name(type(plugin))}"
             with self._attempt(key, key):
                 self.first.check(key, plugin)
-                entries.append(registry.describe(plugin))
-        return entries
+                suitable.append(plugin)
+        return suitable
 
     @contextlib.contextmanager
     def _attempt(self, key: str, label: str) -> Iterator[None]:
@@ -115,7 +119,7 @@ class SettingPlanner:
         )
         for wiring in self.wirings.values():
             _add_controller(cell, candidate, wiring)
-            _add_rollouts(cell, candidate, wiring)
+            _add_rollouts(cell, candidate, wiring, len(self.wirings), self.metrics)
         self.plan.cells[name] = cell
         return cell
 
@@ -145,7 +149,9 @@ class SettingPlanner:
             given["horizon"] = wiring.add("horizon", Horizon(steps=(cell or self.suite).horizon))
         if cell is None:
             return wiring.add(examiner.key, examiner.plugin, given)
-        given |= _parts_of(cell, wiring) | {"trace": cell.rollouts[wiring.seed][0]}
+        given |= _parts_of(cell, wiring)
+        if any(isinstance(part, Plugin) and "trace" in part.signature()[0] for part in within(examiner.plugin)):
+            given["trace"] = _first_block(cell, wiring)
         return wiring.add(examiner.key, examiner.plugin, given, f"{examiner.name} of {cell.name}")
 
 
@@ -165,7 +171,7 @@ def _add_controller(cell: Cell, candidate: Candidate, wiring: Wiring) -> None:
         cell.estimator[seed] = estimator
 
 
-def _add_rollouts(cell: Cell, candidate: Candidate, wiring: Wiring) -> None:
+def _add_rollouts(cell: Cell, candidate: Candidate, wiring: Wiring, seeds: int, metrics: list[Metric]) -> None:
     given = _parts_of(cell, wiring)
     wanted = signature(candidate.key, candidate.plugin)[0].values()
     if not any(issubclass(accepted_types(annotation)[0], Model) for annotation in wanted):
@@ -174,7 +180,15 @@ def _add_rollouts(cell: Cell, candidate: Candidate, wiring: Wiring) -> None:
     cell.rollouts[wiring.seed] = []
     for first in range(0, cell.episodes, block):
         rollout = Rollout(seed=wiring.seed, first=first, count=min(block, cell.episodes - first), horizon=cell.horizon)
-        cell.rollouts[wiring.seed].append(wiring.add("learn", rollout, given, f"roll out {cell.name}"))
+        job = rollout.in_cell_of(seeds * cell.episodes, metrics)
+        cell.rollouts[wiring.seed].append(wiring.add("learn", job, given, f"roll out {cell.name}"))
+
+
+def _first_block(cell: Cell, wiring: Wiring) -> str:
+    """The job that stores the whole trace of the cell's first block. For a large cell it is one more."""
+    job = wiring.graph[cell.rollouts[wiring.seed][0]]
+    assert isinstance(job.plugin, Rollout)
+    return wiring.add("learn", job.plugin.whole(), job.needs, f"roll out {cell.name}")
 
 
 def _parts_of(cell: Cell, wiring: Wiring) -> dict[str, str | None]:

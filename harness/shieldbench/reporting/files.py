@@ -16,8 +16,9 @@ from shieldbench.results.results import Results
 from shieldbench.results.stored import suite_text
 from shieldbench.sources.code import code_of
 
-LARGEST_PLAIN_CSV = 140_000_000
-"""In bytes. A larger table of episodes is compressed."""
+LARGE_CSV = 50_000_000
+DISK_BUDGET = 185_000_000
+"""In bytes. A large table of episodes is compressed if it would take more, together with the stored episodes."""
 LARGEST_FOR_MLFLOW = 10_000_000
 """In bytes. MLflow gets no copy of a larger table of episodes."""
 ROWS_AT_ONCE = 50_000
@@ -74,9 +75,14 @@ def _episodes_file(results: Results) -> dict[str, bytes]:
         for first in range(0, len(episodes), ROWS_AT_ONCE):
             rows = episodes.iloc[first : first + ROWS_AT_ONCE].reindex(columns=empty.columns)
             file.write(formats.csv(rows.astype(empty.dtypes.to_dict()), header=False))
-    if file.tell() > LARGEST_PLAIN_CSV:
+    if file.tell() > LARGE_CSV and file.tell() + _stored_bytes(results) > DISK_BUDGET:
         return {"episodes.csv.gz": gzip.compress(file.getvalue(), compresslevel=3, mtime=0)}
     return {"episodes.csv": file.getvalue()}
+
+
+def _stored_bytes(results: Results) -> int:
+    jobs = {job for cell in results.cells.values() for blocks in cell.rollouts.values() for job in blocks}
+    return sum(results.record(job).size for job in jobs)
 
 
 def _inputs(results: Results, tables: dict[str, bytes]) -> str:

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -28,13 +28,14 @@ from shieldbench.results.tables import (
     swept_columns,
 )
 from shieldbench.simulation.outcomes import Columns, Outcomes, metric_columns, named_columns, worst_first
+from shieldbench.store.store import Store
 
 
 class Results(Stored):
     """Tables, products and filters."""
 
-    def __init__(self, manifest: Manifest, out: Path, folder: Path | None = None) -> None:
-        super().__init__(manifest, out, folder)
+    def __init__(self, manifest: Manifest, out: Path, folder: Path | None = None, store: Store | None = None) -> None:
+        super().__init__(manifest, out, folder, store)
         self.errors: dict[str, None] = {}
         """Of metrics, probes and charts."""
         self._episodes: dict[str, pd.DataFrame] = {}
@@ -47,7 +48,7 @@ class Results(Stored):
         jobs = (f"{self.plan.graph[node].name}: {why}" for node, why in self.manifest.failures.items())
         return [*map(redact, jobs), *self.errors]
 
-    def of_scenario(self, scenario: str | None = None) -> "Results":
+    def of_scenario(self, scenario: str | None = None) -> Self:
         """One scenario, or all, with tables of its own, so that a chart that changes them harms no other.
 
         Its summary has no rows for the cells in `failed`.
@@ -151,7 +152,10 @@ class Results(Stored):
         def measure(entry: registry.Entry, trace: Trace) -> Columns:
             return metric_columns(registry.instantiate("metric", entry), trace, self.open(setting.task))
 
-        return Outcomes.of(self._trace(node), [functools.partial(measure, entry) for entry in setting.metrics])
+        block = self._block(node)
+        if not isinstance(block, Trace):
+            return block.outcomes
+        return Outcomes.of(block, [functools.partial(measure, entry) for entry in setting.metrics])
 
     @cached_property
     def _rows(self) -> dict[str, dict[str, Any]]:

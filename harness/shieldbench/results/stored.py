@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
 
@@ -13,12 +13,13 @@ from shieldbench.planning.graph import Builder, stored_inputs
 from shieldbench.planning.plan import Cell, Plan, Setting
 from shieldbench.redaction import redact, without_credentials
 from shieldbench.results.manifest import Manifest
+from shieldbench.results.recomputing import recomputed
 from shieldbench.simulation.checked import CheckedFilter
 from shieldbench.simulation.controller import EstimatingFilter
+from shieldbench.simulation.recorder import joined
+from shieldbench.simulation.thinning import ThinnedBlock
 from shieldbench.store.codec import decode
 from shieldbench.store.store import Record, Store
-
-T = TypeVar("T")
 
 
 def suite_text(plan: Plan) -> str:
@@ -53,13 +54,20 @@ class Stored:
         scenario: Needed if the suite has several. If it sweeps its task, plant or belief, a setting's name.
     """
 
-    def __init__(self, manifest: Manifest, out: Path, folder: Path | None = None) -> None:
+    def __init__(self, manifest: Manifest, out: Path, folder: Path | None = None, store: Store | None = None) -> None:
+        """Open a run.
+
+        Args:
+            manifest: Its plan, and where its jobs are.
+            out: The folder of all suites' results.
+            folder: Where the tables and the report are written; by default the suite's folder in `out`.
+            store: The manifest's store, if that is open already.
+        """
         self.manifest = manifest
         self.plan = manifest.plan
         self.out = out
         self.folder = folder or out / self.plan.name
-        """Where the tables and the report are written."""
-        self._store = Store(out, manifest.store)
+        self._store = store or Store(out, manifest.store)
         self.settings = self.plan.settings
         self.cells: dict[str, Cell] = {}
         """Those that have results, by name."""
@@ -99,13 +107,14 @@ class Stored:
     def filter(self, cell: str, seed: int | None = None, scenario: str | None = None) -> CheckedFilter:
         """A new filter, ready for a control loop: (x, u) -> Decision. It is checked as in the benchmark.
 
+        It has its own copies of the task and of users' modules, so that it cannot change what checks it.
         If the cell has a sensor, a delay or an estimator, it takes measurements, and runs the estimator itself.
         """
         chosen = self.cell(cell, scenario)
         setting = self.settings[chosen.setting]
         seed = chosen_seed(chosen.filter, seed)
         builder = Builder(self.plan.graph, self.read)
-        inner = builder.obtain(chosen.filter[seed])
+        inner = builder.apart.obtain(chosen.filter[seed])
         task = builder.obtain(setting.task)
         checked = CheckedFilter(inner, task)
         if chosen.estimator:
@@ -118,8 +127,9 @@ class Stored:
         return task
 
     def blocks(self, cell: str, seed: int | None = None, scenario: str | None = None) -> Iterator[Trace]:
-        """The stored episodes of one seed. Only one block is in memory at a time."""
-        return map(self._trace, _for_seed(self.cell(cell, scenario).rollouts, seed))
+        """All episodes of one seed, a block at a time. A large cell's are computed again, and checked."""
+        nodes = _for_seed(self.cell(cell, scenario).rollouts, seed)
+        return (self._trace(node, range(self.plan.graph[node].entry["count"])) for node in nodes)
 
     def traces(self, cell: str, seed: int | None = None, scenario: str | None = None) -> list[Trace]:
         """All `blocks` at once."""
@@ -128,12 +138,15 @@ class Stored:
     def episode(self, cell: str, episode: int, seed: int | None = None, scenario: str | None = None) -> Trace:
         """A trace of the one episode with this number."""
         chosen = self.cell(cell, scenario)
-        for node in _for_seed(chosen.rollouts, seed):
-            entry = self.plan.graph[node].entry
-            row = episode - entry["first"]
-            if 0 <= row < entry["count"]:
-                return self._trace(node).select([row])
-        raise BadInput(f"there is no episode {episode}; {chosen.name} has 0 to {chosen.episodes - 1}")
+        if not 0 <= episode < chosen.episodes:
+            raise BadInput(f"there is no episode {episode}; {chosen.name} has 0 to {chosen.episodes - 1}")
+        return self._episodes_between(chosen, seed, episode, episode + 1)
+
+    def first_episodes(self, cell: str, count: int, seed: int | None = None, scenario: str | None = None) -> Trace:
+        """One trace of a seed's first `count` episodes, or of all that it has. Even a large cell stores 30."""
+        if count < 1:
+            raise BadInput(f"a trace has at least one episode, not {count}")
+        return self._episodes_between(self.cell(cell, scenario), seed, 0, count)
 
     def probe_episodes(
         self, cell: str, probe: str, seed: int | None = None, scenario: str | None = None
@@ -192,9 +205,25 @@ class Stored:
             raise BadInput(f"the store has lost {self.plan.graph[node].name}; run the suite again")
         return record
 
-    def _trace(self, node: str) -> Trace:
-        trace: Trace = decode(self.read(node))  # unlike `open`, needs no plugin
-        return trace
+    def _episodes_between(self, cell: Cell, seed: int | None, start: int, stop: int) -> Trace:
+        traces = []
+        for node in _for_seed(cell.rollouts, seed):
+            entry = self.plan.graph[node].entry
+            rows = range(max(0, start - entry["first"]), min(entry["count"], stop - entry["first"]))
+            if rows:
+                traces.append(self._trace(node, rows))
+        return joined(traces)
+
+    def _block(self, node: str) -> Trace | ThinnedBlock:
+        block: Trace | ThinnedBlock = decode(self.read(node))  # unlike `open`, needs no plugin
+        return block
+
+    def _trace(self, node: str, rows: range) -> Trace:
+        """Of some rows of a block."""
+        block = self._block(node)
+        if isinstance(block, Trace):
+            return block if len(rows) == len(block.states) else block.select(rows)
+        return block.find(rows) or recomputed(self.manifest, self.read, node, block, rows)
 
     def _key(self, node: str) -> str:
         if node not in self.manifest.keys:
@@ -209,18 +238,18 @@ class Stored:
         return redact(f"{self.plan.graph[node].name}: {self.manifest.failures.get(node, 'did not finish')}")
 
 
-def _pick(what: str, name: str, known: dict[str, T]) -> T:
+def _pick[T](what: str, name: str, known: dict[str, T]) -> T:
     if name not in known:
         raise BadInput(f"there is no {what} '{name}'; {choices(name, known)}")
     return known[name]
 
 
-def chosen_seed(by_seed: dict[int, T], seed: int | None) -> int:
+def chosen_seed[T](by_seed: dict[int, T], seed: int | None) -> int:
     """By default the first."""
     if seed is not None and seed not in by_seed:
         raise BadInput(f"there is no seed {seed}; the suite has {', '.join(map(str, by_seed))}")
     return next(iter(by_seed)) if seed is None else seed
 
 
-def _for_seed(by_seed: dict[int, T], seed: int | None) -> T:
+def _for_seed[T](by_seed: dict[int, T], seed: int | None) -> T:
     return by_seed[chosen_seed(by_seed, seed)]

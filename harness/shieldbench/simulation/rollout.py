@@ -1,10 +1,13 @@
-"""The job that runs a block of a cell's episodes, and times the filter."""
+"""The jobs that run a block of a cell's episodes, and time the filter."""
 
+import functools
 import time
+from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
 
+from shieldbench.contracts.evaluation import Metric
 from shieldbench.contracts.filter import Filter
 from shieldbench.contracts.log import Log
 from shieldbench.contracts.model import Model
@@ -15,8 +18,12 @@ from shieldbench.contracts.task import Task
 from shieldbench.contracts.trace import Trace
 from shieldbench.simulation.checked import CheckedFilter
 from shieldbench.simulation.episodes import Episodes
+from shieldbench.simulation.outcomes import Outcomes, metric_columns
+from shieldbench.simulation.thinning import ThinnedBlock
 
 LATENCY_SECONDS = 2.0
+MOST_WITH_ALL_TRACES = 1000
+"""A cell with more episodes, over all its seeds, keeps the traces of only a few."""
 
 
 def block_size(horizon: int) -> int:
@@ -43,6 +50,33 @@ class Rollout(Plugin):
             for index, seconds in enumerate(_latencies(CheckedFilter(filter, task), trace, log)):
                 log.record(index, latency_ms=1e3 * seconds)
         return trace
+
+    def whole(self) -> "Rollout":
+        """The job that stores the whole trace of the same episodes."""
+        return Rollout(seed=self.seed, first=self.first, count=self.count, horizon=self.horizon)
+
+    def in_cell_of(self, episodes: int, metrics: Sequence[Metric]) -> "Rollout":
+        """The job for this block, given its cell's episodes over all seeds, and the suite's metrics."""
+        if episodes <= MOST_WITH_ALL_TRACES:
+            return self
+        return ThinnedRollout(**self.as_dict(), metrics=tuple(metrics))
+
+
+@stored_as("thinned_rollout")
+class ThinnedRollout(Rollout):
+    """A block of a large cell. It measures the metrics itself, since most of its trace is not stored."""
+
+    kind: ClassVar[str] = "thinned_rollout"
+
+    metrics: tuple[Metric, ...] = ()
+
+    def build(  # type: ignore[override]
+        self, task: Task, plant: Model, nominal: Policy, filter: Filter, belief: Model | None, log: Log
+    ) -> ThinnedBlock:
+        trace = super().build(task, plant, nominal, filter, belief, log)
+        trace = trace.select(slice(None))  # laid out as a stored trace is, since that settles the order of sums
+        metrics = [functools.partial(metric_columns, metric, task=task) for metric in self.metrics]
+        return ThinnedBlock.of(trace, Outcomes.of(trace, metrics), self.first)
 
 
 def _latencies(filter: CheckedFilter, trace: Trace, log: Log) -> list[float]:

@@ -1,7 +1,5 @@
 """Trajectories against the constraint, for any task."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -44,7 +42,8 @@ class Margins(Chart, name="margins"):
         caption = CAPTION + note_on_selection(results, cells)
         grid = panels(page, "Margin to the constraint", caption, len(cells), 4, (3, 2.2))
         for axes, cell in zip(grid, cells, strict=True):
-            _plot(axes, next(results.blocks(cell)).margins[: self.episodes], color="C0", linewidth=0.6, alpha=0.5)
+            if self.episodes:
+                _plot(axes, results.first_episodes(cell, self.episodes).margins, color="C0", linewidth=0.6, alpha=0.5)
             _, seed, episode = results.worst(results.episodes_of(cell))
             worst = results.episode(cell, episode, seed)
             _plot(axes, worst.margins, color=VIOLATION if worst.violations.any() else "#123a5e", linewidth=1.3)

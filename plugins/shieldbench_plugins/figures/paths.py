@@ -1,7 +1,5 @@
 """Paths in the plane, one panel per cell (Fig. 3)."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from pydantic import PositiveInt
@@ -36,8 +34,8 @@ class Paths(Chart, name="paths"):
             task = results.task(results.cells[cell].setting)
             plane = list(getattr(task, "plane", (0, 1)))
             page.shade_unsafe(axes, task, plane)
-            trace = next(results.blocks(cell))
-            for path, violations in zip(trace.states[: self.episodes], trace.violations, strict=False):
+            trace = results.first_episodes(cell, self.episodes)
+            for path, violations in zip(trace.states, trace.violations, strict=True):
                 colour = "tab:red" if violations.any() else "tab:blue"
                 axes.plot(*path.T[plane], color=colour, linewidth=0.8, marker=".", markevery=[0])
             goal = getattr(task, "goal", None)
