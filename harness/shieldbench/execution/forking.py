@@ -22,6 +22,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from shieldbench import registry
+from shieldbench.contracts.plugin import Plugin
 from shieldbench.execution.job import Died, Job, Outcome
 from shieldbench.execution.news import News
 from shieldbench.execution.watchdog import CrashReport, crash_report
@@ -98,7 +99,7 @@ def _warm_up(job: Job, imported: list[str]) -> None:
 
 
 @functools.cache
-def _prepare(cls: type[registry.Plugin]) -> None:
+def _prepare(cls: type[Plugin]) -> None:
     if is_built_in(cls):
         cls.model_rebuild()
         code_of(cls)

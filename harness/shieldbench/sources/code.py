@@ -127,7 +127,7 @@ def syntax_of(module: str) -> str | None:
 def _root(top: str, folder: Path | None) -> Path | None:
     """The folder or file of a top-level module that counts by its source."""
     spec = users_module(top, folder) or on_path(top)
-    return spec and location(spec)
+    return location(spec) if spec else None
 
 
 def _files_along(module: str, root: Path) -> Iterator[tuple[str, Path]]:
@@ -153,7 +153,7 @@ def _own_files_along(module: str) -> list[tuple[str, Path]]:
 @functools.cache
 def _installed_at(top: str) -> Path | None:
     spec = on_path(top)
-    return spec and location(spec)
+    return location(spec) if spec else None
 
 
 @functools.cache

@@ -66,7 +66,7 @@ class Watcher:
             for (aspect, path), found in self._reads.items():
                 is_output = path.absolute() in self._written and (found is None or aspect == "existence")
                 if not is_output:
-                    reads[aspect, path] = found  # type: ignore[index]
+                    reads[aspect, path] = found
         return [Read(aspect=aspect, path=path, found=found) for (aspect, path), found in sorted(reads.items())]
 
     @contextlib.contextmanager

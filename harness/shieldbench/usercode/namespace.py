@@ -81,7 +81,7 @@ class Namespace:
         if name.startswith(FILE_MODULE):
             yield from (module for module in reversed(self._files.values()) if module.__name__ == name)
             return
-        folders = [folder for folder in self.folders() if self.package(top_level(name), folder)]
+        folders: list[Path | None] = [folder for folder in self.folders() if self.package(top_level(name), folder)]
         for folder in folders or [None]:
             yield self.import_module(name, folder)
 
@@ -97,8 +97,10 @@ class Namespace:
         """What code in `folder` means by a top-level name, if that is a user's module."""
         if (top, folder) not in self._found:
             spec = None if top in plugin_packages() and not self.private else users_module(top, folder)
-            package = spec and self._packages.setdefault(location(spec), _Package(self, top, location(spec), spec))
-            self._found[top, folder] = package
+            self._found[top, folder] = None
+            if spec:
+                place = location(spec)
+                self._found[top, folder] = self._packages.setdefault(place, _Package(self, top, place, spec))
         return self._found[top, folder]
 
     def builtins_for(self, folder: Path) -> dict[str, Any]:

@@ -31,11 +31,11 @@ class Growth:
 
     def upper_line(self, costs: Array) -> Array:
         """The bound of eq. 29 on the values, (n,), of states with these costs, (n,)."""
-        return self.theta1 * costs + self.theta2
+        return np.asarray(self.theta1 * costs + self.theta2)
 
     def lower_line(self, costs: Array) -> Array:
         """Likewise that of eq. 30."""
-        return self.theta3 * costs + self.theta4
+        return np.asarray(self.theta3 * costs + self.theta4)
 
     @property
     def contraction(self) -> float:

@@ -67,7 +67,7 @@ def next_risk(sample: Sample, value: Callable[[Array], Array], risk: Risk, x: Ar
 
 def capped(excess: Array) -> Array:
     """At most `FAR`, which NaN becomes too: a simulation that diverges is infeasible."""
-    return np.fmin(excess, FAR)
+    return np.asarray(np.fmin(excess, FAR))
 
 
 def rank_scores(distance: Array, excess: Array) -> Array:

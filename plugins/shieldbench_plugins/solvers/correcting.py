@@ -65,4 +65,4 @@ def blend(task: Task, start: Array, end: Array, share: float) -> Array:
 
 def nan_as_worst(slack: Array) -> Array:
     """Minus infinity in place of NaN, which then meets no condition and loses every comparison."""
-    return np.fmax(slack, -np.inf)
+    return np.asarray(np.fmax(slack, -np.inf))

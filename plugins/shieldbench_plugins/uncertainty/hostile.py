@@ -20,7 +20,7 @@ class StudentModel(AdditiveModel):
     freedom: float
 
     def raw(self, rng: Rng, n: int) -> Array:
-        return self.std * math.sqrt(1 - 2 / self.freedom) * rng.standard_t(self.freedom, (n, self.size))
+        return np.asarray(self.std * math.sqrt(1 - 2 / self.freedom) * rng.standard_t(self.freedom, (n, self.size)))
 
 
 class HeavyTails(Uncertainty, name="heavy_tails"):

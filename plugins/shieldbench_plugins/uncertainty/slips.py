@@ -27,7 +27,8 @@ class SlipModel(FiniteModel):
         task = self.task
         turns = 0 if noise is None else noise[:, 0].astype(int)
         moves = (task.action_index(u) + turns) % 4
-        return np.asarray(task.cells[task.successors[task.index(x), moves]])
+        following: Array = task.cells[task.successors[task.index(x), moves]]
+        return following
 
     @cached_property
     def kernel(self) -> Array:

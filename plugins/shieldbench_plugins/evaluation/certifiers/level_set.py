@@ -53,7 +53,7 @@ def next_values(sample: Sample, value: Value, x: Array, u: Array, log: Log) -> A
 
     def finite(values: Array) -> Array:
         log.progress(0)
-        return np.fmin(values, DIVERGED)
+        return np.asarray(np.fmin(values, DIVERGED))
 
     return next_risk(sample, value, finite, x, u)
 

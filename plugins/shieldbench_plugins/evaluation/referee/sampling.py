@@ -24,7 +24,7 @@ def spread(box: Box, n: int) -> Array:
 def members(inside: Membership, x: Array) -> Array:
     """Which of the states, (n, state), are in the set, (n,). An answer of NaN counts as no."""
     answers = np.concatenate([inside(x[first : first + CHUNK]) for first in range(0, len(x), CHUNK)])
-    return np.abs(answers.astype(float)) > 0
+    return np.asarray(np.abs(answers.astype(float)) > 0)
 
 
 def picture(inside: Membership, grid: Array, refinements: int) -> Array:

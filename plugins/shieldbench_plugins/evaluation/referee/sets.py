@@ -60,7 +60,9 @@ class Referee(Probe, name="referee"):
         """The states of the picture, (rows, columns, state)."""
         box = task.states
         side = self.resolution * 2**REFINEMENTS + 1
-        grid = np.tile(np.asarray(self.through or (box.low + box.high) / 2, float), (side, side, 1))
+        centre: Array = (box.low + box.high) / 2
+        through: Array = np.array(self.through, float) if self.through else centre
+        grid = np.tile(through, (side, side, 1))
         ticks = [np.linspace(box.low[axis], box.high[axis], side) for axis in self.axes]
         grid[..., self.axes] = np.stack(np.meshgrid(*ticks), axis=-1)
         return grid

@@ -35,7 +35,7 @@ class GlobalGenerators(NamedTuple):
 
 def globals_fingerprint() -> tuple[Any, ...]:
     """Changes when any of them draws. NumPy's is read in place, since `get_state` takes longer than many a step."""
-    bits: Any = np.random.get_bit_generator()  # type: ignore[attr-defined]
+    bits: Any = np.random.get_bit_generator()
     is_default = isinstance(bits, np.random.MT19937)
     numpy_state = ctypes.string_at(bits.ctypes.state_address, MT19937_BYTES) if is_default else repr(bits.state)
     torch = sys.modules.get("torch")
