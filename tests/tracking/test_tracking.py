@@ -17,7 +17,10 @@ from servers import free_port, listening, wait_until
 
 import shieldbench as sb
 from shieldbench.cli import main
+from shieldbench.digests import digest
+from shieldbench.store.store import Record, Store, is_variant
 from shieldbench.tracking import library, mirror, runs, tracking
+from shieldbench.tracking.live import Feed
 from shieldbench.tracking.tracking import Tracking
 
 
@@ -56,7 +59,8 @@ def test_curves_appear_while_training_runs_and_the_run_stays_the_same(study, tmp
     def loss(run):
         return [point.step for point in study.client().get_metric_history(run.info.run_id, "loss")]
 
-    gate, live = tmp_path / "gate", []
+    gate = tmp_path / "gate"
+    live = []
     with ThreadPoolExecutor() as pool:
         running = pool.submit(study.run, f"learn.nominal.gate={gate}", "seeds=[3]", "filters={unfiltered: unfiltered}")
         try:
@@ -67,11 +71,37 @@ def test_curves_appear_while_training_runs_and_the_run_stays_the_same(study, tmp
                 time.sleep(0.5)
         finally:
             gate.touch()
-        running.result()
+        results = running.result()
+    assert is_variant(results.manifest.keys[results.setting().products["nominal"][3]])  # the learner looked at the gate
     (finished,) = (run for run in study.runs(current="true") if "loss" in run.data.metrics)
     assert [run.info.run_id for run in live] == [finished.info.run_id]
     assert (finished.info.status, finished.data.tags["verdict"]) == ("FINISHED", "done")
     assert sorted(loss(finished)) == list(range(100, 1001, 100))
+
+
+def test_a_rerun_shows_live_in_a_run_of_its_own_and_the_earlier_result_stays(experiment, original, tmp_path):
+    """The job's key is BASE/VARIANT, which is known only when it ends."""
+    store = Store(tmp_path)
+    plan = original.results.plan
+    node, training = next(iter(runs.training_runs(plan).items()))
+
+    def train(key, loss):
+        feed = Feed(plan, store, lambda news: mirror.update(experiment, *news))
+        feed.listen(node, "base", {"loss": [(1, loss)]})
+        feed._send_news()
+        (live,) = (run.info.run_id for run in experiment.runs() if run.info.status == "RUNNING")
+        curves = {"loss": [(1, loss), (2, 0.0)]}
+        record = Record(digest=digest(b"1"), size=1, cpu_seconds=1, curves=curves, facts={}, time=time.time())
+        store.write(key, b"1", record)
+        feed._send_news()
+        assert experiment.client.get_run(live).info.status == "FINISHED"
+        mirror.mirror(experiment, [runs.ended(training, key, record)], ())
+        return live
+
+    trained = [train("base", 3.0), train("base/first", 2.0), train("base/second", 1.0)]
+    found = {run.info.run_id: (run.info.status, run.data.tags["current"]) for run in experiment.runs()}
+    assert found == dict(zip(trained, [("FINISHED", "false")] * 2 + [("FINISHED", "true")], strict=True))
+    assert not any(map(experiment.has_additions, experiment.runs()))
 
 
 def test_a_write_may_be_cut_off_after_any_request(experiment):
@@ -89,7 +119,8 @@ def test_a_write_may_be_cut_off_after_any_request(experiment):
 
     for last in itertools.count():
         run = runs.Run("training", "run", {"a": "1"}, last, curves={"loss": [(1, 2.0), (2, 1.0)]})
-        count, experiment.client = itertools.count(), Failing()
+        count = itertools.count()
+        experiment.client = Failing()
         with contextlib.suppress(ConnectionError):
             mirror.update(experiment, run)
             break

@@ -23,6 +23,8 @@ WHERE experiments.name = :name AND tags.key = :key
 
 
 class ListedRun(NamedTuple):
+    """A run as read straight from SQLite, without importing MLflow."""
+
     artifacts: Path
     content: str
     """Its digest; empty if the run is incomplete."""

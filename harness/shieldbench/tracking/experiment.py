@@ -83,14 +83,15 @@ class Experiment:
         return any(file.path != SUITE_FILE for file in self.client.list_artifacts(logged.info.run_id))
 
     def log(self, logged: LoggedRun, run: Run, points: Iterable[Point]) -> None:
-        """Add the points, and the parameters and tags that are missing, and make it a current run."""
+        """Add the points, and the parameters and tags that are missing, and make it the current run of its key."""
         from mlflow.entities import Metric, Param, RunTag
 
         present = logged.data.tags
         own = listing(written(present) | _marks_of(run))
         if own != present.get(WRITTEN):
             self.tag(logged, WRITTEN, own)
-        tags = {name: value for name, value in run.tags.items() if name not in present} | {CURRENT: "true"}
+        tags = {name: value for name, value in run.tags.items() if name not in present}
+        tags |= {KEY: run.key, CURRENT: "true"}
         now = int(time.time() * 1000)
         self.client.log_batch(
             logged.info.run_id,
@@ -123,4 +124,4 @@ class Experiment:
 
 
 def _marks_of(run: Run) -> set[str]:
-    return marks(run.tags, run.params, run.curves)
+    return marks(run.tags | {KEY: run.key}, run.params, run.curves)

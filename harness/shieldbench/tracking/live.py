@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from shieldbench.execution.news import Curves
 from shieldbench.planning.plan import Plan
-from shieldbench.store.store import Store
+from shieldbench.store.store import Record, Store
 from shieldbench.tracking import runs
 
 SHORTEST_PAUSE = 1.0
@@ -28,10 +28,11 @@ class Feed:
         self.trainings = runs.training_runs(plan)
         self.store = store
         self.send = send
+        self.started = time.time()
         self.closing = threading.Event()
         self.thread = threading.Thread(target=self._work, name="live curves", daemon=True)
         self._heard: dict[tuple[str, str], Curves] = {}
-        """By node and key."""
+        """By node and base key."""
         self._sent: dict[tuple[str, str], Curves | None] = {}
         """None once the job has ended."""
 
@@ -57,12 +58,20 @@ class Feed:
             before = sent.get((node, key), {})
             if before is None:
                 continue
-            record = self.store.record(key)
-            if record:
-                news.append(runs.ended(self.trainings[node], key, record))
+            result = self._result(key)
+            if result:
+                news.append(runs.ended(self.trainings[node], *result))
             elif curves is not before:
                 news.append(runs.running(self.trainings[node], key, curves))
-            sent[node, key] = None if record else curves
+            sent[node, key] = None if result else curves
         if news:
             self.send(news)
         self._sent = sent
+
+    def _result(self, base_key: str) -> tuple[str, Record] | None:
+        """The job's key and record, once it has ended. The store may also hold results of earlier runs."""
+        stored = self.store.variants(base_key) or {base_key: self.store.record(base_key)}
+        for key, record in stored.items():
+            if record and record.time >= self.started:
+                return key, record
+        return None

@@ -22,29 +22,28 @@ def mirror(experiment: Experiment, runs: Sequence[Run], lost: Collection[str]) -
     by_key = defaultdict(list)
     for logged in experiment.runs():
         by_key[logged.data.tags[KEY]].append(logged)
-    for key in by_key.keys() - {run.key for run in runs}:
+    for key in by_key.keys() - {key for run in runs for key in run.keys}:
         for logged in by_key[key]:
             if _holds_a_result(logged):
                 _retire(experiment, logged)
             else:
                 _discard(experiment, logged)
     for run in runs:
-        _put(experiment, run, by_key[run.key], lost)
+        _put(experiment, run, [logged for key in run.keys for logged in by_key[key]], lost)
 
 
 def update(experiment: Experiment, run: Run) -> None:
     """Add what is new of one run."""
-    _put(experiment, run, list(experiment.runs(run.key)), ())
+    _put(experiment, run, [logged for key in run.keys for logged in experiment.runs(key)], ())
 
 
-def _put(experiment: Experiment, run: Run, same_key: list[LoggedRun], lost: Collection[str]) -> None:
-    ranked = sorted(same_key, key=lambda logged: _likeness(logged, run), reverse=True)
+def _put(experiment: Experiment, run: Run, candidates: list[LoggedRun], lost: Collection[str]) -> None:
+    ranked = sorted(candidates, key=lambda logged: _likeness(logged, run), reverse=True)
     for twin in ranked[1:]:  # from a request that was sent again, or a driver on another machine
         _discard(experiment, twin)
     if ranked:
         logged = ranked[0]
-        unchanged = logged.data.tags.get(CONTENT) == run.content and run.content not in lost
-        if unchanged or (run.is_live and _is_complete(logged)):
+        if logged.data.tags.get(CONTENT) == run.content and run.content not in lost:
             if not _is_current(logged):
                 experiment.tag(logged, CURRENT, "true")
             return

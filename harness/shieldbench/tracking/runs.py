@@ -41,6 +41,8 @@ _COLOURS = [
 
 
 class Point(NamedTuple):
+    """One value of a metric's curve."""
+
     name: str
     step: int
     value: float
@@ -61,10 +63,17 @@ class Run:
     curves: Curves = field(default_factory=dict)
     files: dict[str, Path] = field(default_factory=dict)
     colour: str = ""
+    live_key: str | None = None
+    """For a training that has ended: the `key` that its run had while it ran."""
 
     @cached_property
     def key(self) -> str:
         return digest_data([self.kind, self.name, self.params, self.jobs])
+
+    @property
+    def keys(self) -> list[str]:
+        """All under which MLflow may have it."""
+        return [self.key, self.live_key] if self.live_key else [self.key]
 
     @property
     def artifacts(self) -> set[str]:
@@ -126,17 +135,25 @@ def training_runs(plan: Plan) -> dict[str, Run]:
     return runs
 
 
-def running(training: Run, key: str, curves: Curves) -> Run:
-    return replace(training, jobs=key, status="RUNNING", curves=_finite(curves))
+def running(training: Run, base_key: str, curves: Curves) -> Run:
+    """A training under way. Its job's whole key is not known yet, since that depends on the files that it reads."""
+    return replace(training, jobs=["running", base_key], status="RUNNING", curves=_finite(curves))
 
 
 def ended(training: Run, key: str, record: Record) -> Run:
-    """A fact with the name of a curve would be a point at step 0, so the curve's end stands for it."""
+    """A training whose job is stored under `key`.
+
+    A fact with the name of a curve would be a point at step 0, so the curve's end stands for it.
+    """
     facts = record.facts | {"cpu_seconds": record.cpu_seconds}
-    return replace(training, jobs=key, tags=_words(facts), curves=_numbers(facts) | _finite(record.curves))
+    curves = _numbers(facts) | _finite(record.curves)
+    base_key = key.partition("/")[0]
+    live_key = running(training, base_key, {}).key
+    return replace(training, jobs=key, tags=_words(facts), curves=curves, live_key=live_key)
 
 
 def provenance_tags(provenance: Mapping[str, str]) -> dict[str, str]:
+    """The commit and the libraries' versions, under the names that they have in MLflow."""
     names = {"commit": "mlflow.source.git.commit"}
     return {names.get(name, _valid(f"version.{name}")): _text(value) for name, value in provenance.items()}
 

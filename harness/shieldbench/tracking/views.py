@@ -24,6 +24,7 @@ def link(experiment_id: str, view: str, charts: bool = False) -> str:
 
 
 def is_suite(tags: Mapping[str, str]) -> bool:
+    """Whether shieldbench made the experiment that has these tags."""
     return f"{_VIEW}filters" in tags
 
 
