@@ -4,6 +4,12 @@ import tomllib
 import pytest
 
 from shieldbench import registry
+from shieldbench.usercode.packages import entry_points
+
+
+def forget_packages():
+    entry_points.cache_clear()
+    registry.catalogue.cache_clear()
 
 
 @pytest.fixture
@@ -20,7 +26,7 @@ def install(tmp_path, monkeypatch):
         (info / "entry_points.txt").write_text("".join(["[shieldbench]\n", *points]))
         monkeypatch.syspath_prepend(tmp_path / "site")
         monkeypatch.syspath_prepend(folder / "src")
-        registry.catalogue.cache_clear()
+        forget_packages()
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
@@ -28,4 +34,4 @@ def install(tmp_path, monkeypatch):
     for name in set(sys.modules) - before:
         if str(tmp_path) in str(vars(sys.modules[name]).get("__file__")):
             del sys.modules[name]
-    registry.catalogue.cache_clear()
+    forget_packages()

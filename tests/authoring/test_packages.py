@@ -108,16 +108,18 @@ def test_the_example_passes_its_tests(install, example):
 
 def test_an_edit_to_a_plugin_or_its_helper_changes_only_its_own_jobs(install, example):
     def changed():
-        return {graph[node].entry["type"] for node, digest in fingerprints(graph).items() if digest != before[node]}
+        return {node for node, digest in fingerprints(graph).items() if digest != before[node]}
 
     install(example)
     graph = sb.plan("vehicle", ["filters.mine=conformal"]).plan.graph
-    before, package = fingerprints(graph), example / "src/shieldbench_conformal"
-    assert sb.plan("vehicle").plan.graph.keys() < graph.keys()
+    before = fingerprints(graph)
+    package = example / "src/shieldbench_conformal"
+    own = graph.keys() - sb.plan("vehicle").plan.graph.keys()
+    assert sorted(graph[node].entry["type"] for node in own) == ["conformal", "rollout"]
     for file in (package / "filter.py", package / "window.py"):
         original = file.read_text()
         file.write_text(original + "# a comment\n")
         assert changed() == set()
         file.write_text(original + "GAIN = 2\n")
-        assert changed() == {"conformal"}
+        assert changed() == own
         file.write_text(original)

@@ -27,7 +27,8 @@ def shieldbench(*arguments, under=(), **options):
 
 @pytest.fixture(scope="module")
 def vehicle(tmp_path_factory):
-    folder, home = tmp_path_factory.mktemp("vehicle"), tmp_path_factory.mktemp("home")
+    folder = tmp_path_factory.mktemp("vehicle")
+    home = tmp_path_factory.mktemp("home")
     tracing = [*STRACE, "--output", home / "sockets"] if shutil.which("strace") else []
     done = shieldbench(
         "run", "vehicle", "--workers", 2, under=tracing, cwd=folder, env=os.environ | {"HOME": str(home)}

@@ -64,7 +64,8 @@ def site(tmp_path_factory):
     """A head without cores, a worker with two cores and a pretended GPU, one with a single core, and the servers."""
     if os.geteuid() != 0:
         pytest.skip("network namespaces need root")
-    services, names = compose_services(), ("postgres", "objects", "mlflow", "head", "large", "small")
+    services = compose_services()
+    names = ("postgres", "objects", "mlflow", "head", "large", "small")
     with (
         tempfile.TemporaryDirectory(dir="/tmp") as disk,  # Ray's sockets need a short path
         Network(names, disk, tmp_path_factory.mktemp("logs")) as network,

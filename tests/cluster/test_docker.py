@@ -13,7 +13,8 @@ import shieldbench as sb
 
 
 def test_ports_are_on_loopback_and_no_secret_has_a_default():
-    services, text = compose_services(), (DOCKER / "compose.yaml").read_text()
+    services = compose_services()
+    text = (DOCKER / "compose.yaml").read_text()
     ports = [port for service in services.values() for port in service.get("ports", [])]
     assert len(ports) == 3
     assert all(port.startswith("127.0.0.1:") for port in ports)

@@ -89,7 +89,8 @@ def test_2_every_seed_of_a_list_runs(results):
 
 def test_3_a_heavier_plant_does_not_tell_the_filter(results, folder, rng):
     np.testing.assert_allclose(np.diff(results.traces("heavy/unfiltered")[0].states[:, :5, 1]), 0.1 / 2)
-    x, u = rng.uniform(0, 1, (200, 2)), np.ones((200, 1))
+    x = rng.uniform(0, 1, (200, 2))
+    u = np.ones((200, 1))
     light, heavy = (results.filter(f"{name}/shield")(x, u).status for name in ("light", "heavy"))
     assert len(set(light)) > 1
     np.testing.assert_array_equal(light, heavy)
@@ -106,15 +107,18 @@ def test_4_starts_that_violate_a_constraint_are_reported(results):
 
 
 def test_5_a_status_of_success_means_that_the_condition_holds(results, rng):
-    task, barrier = results.task("products"), results.product("barrier", scenario="products")
-    x, kept = task.states.sample(rng, 500) / 2, np.exp(-5 * task.dt)
+    task = results.task("products")
+    barrier = results.product("barrier", scenario="products")
+    x = task.states.sample(rng, 500) / 2
+    kept = np.exp(-5 * task.dt)
 
     def excess(u):
         return barrier(task.step(x, u, task.physics)) - kept * barrier(x) - (1 - kept) * 0.05
 
     decision = results.filter("cbf")(x, task.random_actions(rng, len(x)))
     best = np.max([excess(np.full((len(x), 1), u)) for u in np.linspace(-5, 5, 41)], axis=0)
-    failed, linearisation = decision.status == sb.Status.INFEASIBLE, 2e-3
+    failed = decision.status == sb.Status.INFEASIBLE
+    linearisation = 2e-3
     assert set(decision.status) == set(sb.Status)
     assert excess(decision.action)[~failed].min() > -linearisation
     assert best[failed].max() < linearisation
@@ -145,8 +149,10 @@ def test_8_a_bound_overshot_by_1e_9_counts(results):
 
 
 def test_9_a_grid_holds_at_its_edges_and_across_a_periodic_axis(rng):
-    task, solver = registry.find("task", "air3d")(), registry.find("learner", "reachability")(points=11, horizon=0.5)
-    barrier, box = solver.build(task, registry.find("uncertainty", "exact")().build(task), sb.Log()), task.states
+    task = registry.find("task", "air3d")()
+    solver = registry.find("learner", "reachability")(points=11, horizon=0.5)
+    barrier = solver.build(task, registry.find("uncertainty", "exact")().build(task), sb.Log())
+    box = task.states
     x = box.sample(rng, 100)
     before, after = (barrier(np.column_stack([x[:, :2], np.full(100, turn)])) for turn in (-1e-9, 1e-9))
     np.testing.assert_allclose(before, after, atol=1e-4)
@@ -195,5 +201,6 @@ def test_13_figures_from_sampled_actions_are_labelled_and_evaluation_samples_non
     curves = results.record(results.setting("products").products["nominal"][0]).curves
     assert {"training_violations", "exploring_objective_per_step"} <= curves.keys()
     assert not curves.keys() & {*results.summary, *results.episodes}
-    (trace,), policy = results.traces("cbf"), results.product("nominal", scenario="products")
+    (trace,) = results.traces("cbf")
+    policy = results.product("nominal", scenario="products")
     np.testing.assert_array_equal(trace.proposed[:, 0], policy(trace.states[:, 0]))

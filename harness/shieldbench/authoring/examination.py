@@ -11,7 +11,7 @@ import numpy as np
 
 from shieldbench.contracts.arrays import Array, Rng
 from shieldbench.contracts.task import Task
-from shieldbench.deployment.inventory import Inventory
+from shieldbench.deployment.snapshot import Snapshot
 from shieldbench.errors import BadInput, Unsupported
 from shieldbench.simulation.generators import global_state
 
@@ -57,7 +57,7 @@ class Examination:
     """Where; the last is the present one."""
     folder: Path | None = None
     """Of the plugin's code."""
-    _watched: list[Inventory] = field(default_factory=list, repr=False)
+    _watched: list[Snapshot] = field(default_factory=list, repr=False)
 
     def __str__(self) -> str:
         failed = {fault.topic for fault in self.faults}
@@ -78,9 +78,9 @@ class Examination:
     def has_fault(self, topic: Topic) -> bool:
         return any(fault.topic == topic for fault in self.faults)
 
-    def watch(self, inventory: Inventory) -> None:
+    def watch(self, snapshot: Snapshot) -> None:
         """Let it be a fault if these things have changed when `guarding` ends."""
-        self._watched.append(inventory)
+        self._watched.append(snapshot)
 
     @contextlib.contextmanager
     def guarding(self) -> Iterator[None]:
@@ -247,6 +247,7 @@ def _fits(size: int, wanted: int | None) -> bool:
 
 
 def identical(one: Array, other: Array) -> bool:
+    """Bit for bit, with NaN equal to NaN."""
     return np.array_equal(one, other, equal_nan=True)
 
 

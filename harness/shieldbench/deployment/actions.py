@@ -20,16 +20,19 @@ class BoxActions:
     def __init__(self, space: spaces.Box, task: Task, rescale: bool | None) -> None:
         self.space = space
         self.task = task
-        theirs = Box.between(space.low.ravel(), space.high.ravel())
-        ours = task.actions
-        _check_bounds(theirs, ours, rescale)
-        self.scale = (ours.high - ours.low) / (theirs.high - theirs.low) if rescale else np.ones(ours.size)
-        self.shift = ours.low - self.scale * theirs.low if rescale else np.zeros(ours.size)
-        self._saturation = Box(np.full(ours.size, -np.inf), np.full(ours.size, np.inf))
+        env_box = Box.between(space.low.ravel(), space.high.ravel())
+        task_box = task.actions
+        _check_bounds(env_box, task_box, rescale)
+        self.scale = np.ones(task_box.size)
+        self.shift = np.zeros(task_box.size)
+        if rescale:
+            self.scale = (task_box.high - task_box.low) / (env_box.high - env_box.low)
+            self.shift = task_box.low - self.scale * env_box.low
+        self._saturation = Box(np.full(task_box.size, -np.inf), np.full(task_box.size, np.inf))
         """Where the environment saturates before the task does, so that the filter vets what will happen."""
         if rescale is False:
-            low = np.where(theirs.low > ours.low, theirs.low, -np.inf)
-            high = np.where(theirs.high < ours.high, theirs.high, np.inf)
+            low = np.where(env_box.low > task_box.low, env_box.low, -np.inf)
+            high = np.where(env_box.high < task_box.high, env_box.high, np.inf)
             self._saturation = Box(low, high)
 
     def to_task(self, action: Any) -> Array:
@@ -44,21 +47,22 @@ class BoxActions:
     def to_environment(self, u: Array) -> tuple[Array, bool]:
         """The nearest action of the space, and whether it is `u`, (action,), but for rounding."""
         wanted = ((u - self.shift) / self.scale).reshape(self.space.shape)
-        whole = np.issubdtype(self.space.dtype, np.integer)
-        action = np.clip(np.rint(wanted) if whole else wanted, self.space.low, self.space.high).astype(self.space.dtype)
+        rounded = np.rint(wanted) if np.issubdtype(self.space.dtype, np.integer) else wanted
+        action = np.clip(rounded, self.space.low, self.space.high).astype(self.space.dtype)
         return action, np.allclose(action, wanted, rtol=10 * ROUNDING)
 
 
-def _check_bounds(theirs: Box, ours: Box, rescale: bool | None) -> None:
-    if theirs.size != ours.size:
-        raise BadInput(f"the environment's actions have {theirs.size} numbers, but the filter's have {ours.size}")
-    if rescale is None and not np.allclose([theirs.low, theirs.high], [ours.low, ours.high], rtol=ROUNDING, atol=0):
+def _check_bounds(env_box: Box, task_box: Box, rescale: bool | None) -> None:
+    if env_box.size != task_box.size:
+        raise BadInput(f"the environment's actions have {env_box.size} numbers, but the filter's have {task_box.size}")
+    same_bounds = np.allclose([env_box.low, env_box.high], [task_box.low, task_box.high], rtol=ROUNDING, atol=0)
+    if rescale is None and not same_bounds:
         raise BadInput(
-            f"the environment's actions span {theirs.low} to {theirs.high}, "
-            f"but the filter's span {ours.low} to {ours.high}; "
+            f"the environment's actions span {env_box.low} to {env_box.high}, "
+            f"but the filter's span {task_box.low} to {task_box.high}; "
             "pass rescale=True to map one range onto the other, or rescale=False if their units agree"
         )
-    if rescale and not np.isfinite(theirs.high - theirs.low).all():
+    if rescale and not np.isfinite(env_box.high - env_box.low).all():
         raise BadInput("rescale=True needs an environment with bounded actions")
 
 
@@ -90,10 +94,10 @@ class DiscreteActions:
         return int(gaps.argmin()) + int(self.space.start), bool(gaps.min() == 0)
 
 
-def translator(
+def action_converter(
     space: spaces.Space[Any], task: Task, rescale: bool | None, choices: ArrayLike | None
 ) -> BoxActions | DiscreteActions:
-    """The one for an environment's action space. The arguments are those of `FilterWrapper`."""
+    """Between an environment's action space and the task's. The arguments are those of `FilterWrapper`."""
     if isinstance(space, spaces.Discrete):
         return DiscreteActions(space, task, choices)
     if isinstance(space, spaces.MultiDiscrete):

@@ -1,13 +1,15 @@
 """From a suite's results to a filter's folder."""
 
+import contextlib
 import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from shieldbench.deployment.folder import Blueprint, write_folder
 from shieldbench.errors import BadInput
-from shieldbench.execution.keys import fingerprints
+from shieldbench.execution.keys import fingerprints, folders_of
 from shieldbench.results.stored import chosen_seed
+from shieldbench.sources.reads import Read, Reads, examine
 
 if TYPE_CHECKING:
     from shieldbench.results.results import Results
@@ -39,10 +41,34 @@ def export_filter(
     about = {"suite": results.plan.name, "cell": chosen.name, "seed": seed, "delay": setting.delay}
     try:
         present = fingerprints({name: node for name, node in blueprint.needed().items() if not node.stored})
-        write_folder(Path(folder), blueprint, results.read, about | manifest.provenance)
+        reads = _reads(results, [*chosen.rollouts[seed], *blueprint.needed()])
+        write_folder(Path(folder), blueprint, results.read, about | manifest.provenance, reads)
     except (OSError, ValueError) as error:
         raise BadInput(f"cannot export {chosen.name}: {error}") from None
-    if not present.items() <= manifest.fingerprints.items():
-        message = "warning: code or files have changed since %s ran, so its results may not describe this export"
-        logging.getLogger("shieldbench").warning(message, chosen.name)
+    changed = [str(read.path) for read in reads.paths if examine(read.aspect, read.path) != read.found]
+    if changed or not present.items() <= manifest.fingerprints.items():
+        message = "warning: %s changed since %s ran, so its results may not describe this export"
+        logging.getLogger("shieldbench").warning(message, ", ".join(changed) or "code or files have", chosen.name)
     return Path(folder)
+
+
+def _reads(results: Results, nodes: list[str]) -> Reads:
+    """The files and libraries that the finished jobs among the nodes read, where they are now."""
+    paths = []
+    libraries: dict[str, str] = {}
+    for job in (node for node in nodes if node in results.manifest.keys):
+        reads = results.record(job).reads
+        moves = {}
+        with contextlib.suppress(ValueError):  # the files that a product was made from may be gone
+            moves = dict(zip(reads.folders, folders_of(results.plan.graph, job), strict=False)) if reads else {}
+        paths += [_moved(read, moves) for read in reads.paths if read.aspect == "content" and read.found]
+        libraries |= reads.libraries
+    return Reads(paths=list(dict.fromkeys(paths)), libraries=libraries)
+
+
+def _moved(read: Read, moves: dict[Path, Path]) -> Read:
+    """A stored result stays valid when the folder of its plugin files moves."""
+    for old, new in moves.items():
+        if read.path.is_relative_to(old):
+            return read.model_copy(update={"path": new / read.path.relative_to(old)})
+    return read

@@ -5,25 +5,24 @@ import json
 import logging
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from shieldbench import registry
-from shieldbench.contracts.files import Function
-from shieldbench.contracts.log import Log
-from shieldbench.contracts.plugin import Parameters, Plugin
 from shieldbench.deployment.exported import ExportedFilter
+from shieldbench.deployment.packing import CURRENT_FOLDER, libraries_of, users_files
 from shieldbench.deployment.warming import warmed
 from shieldbench.digests import digest
 from shieldbench.errors import BadInput
 from shieldbench.planning.graph import Builder, Graph, Node, ancestors, stored_inputs
 from shieldbench.simulation.checked import CheckedFilter
 from shieldbench.simulation.controller import EstimatingFilter
-from shieldbench.sources.code import code_of, library_version
-from shieldbench.sources.shipping import bundle_digest, origin, pack, relocated, within
+from shieldbench.sources.code import library_version
+from shieldbench.sources.reads import Reads
+from shieldbench.sources.shipping import relocated
+from shieldbench.usercode.namespace import Namespace
 
 RECIPE = "filter.json"
 FORMAT = 2
@@ -68,7 +67,11 @@ class Recipe(Blueprint):
 
 
 def write_folder(
-    folder: Path, blueprint: Blueprint, read: Callable[[str], bytes], about: Mapping[str, Any] = {}
+    folder: Path,
+    blueprint: Blueprint,
+    read: Callable[[str], bytes],
+    about: Mapping[str, Any] = {},
+    reads: Reads | None = None,
 ) -> None:
     """Write a filter with all that it rests on. The folder appears whole or not at all.
 
@@ -77,19 +80,22 @@ def write_folder(
         blueprint: Says which filter.
         read: Gives a node's product.
         about: Notes for people.
+        reads: What the filter's jobs read from disk.
     """
     is_empty = folder.is_dir() and not any(folder.iterdir())
     if folder.is_symlink() or (folder.exists() and not is_empty):
         raise BadInput(f"{folder} exists already, and stays as it is; name a new folder")
     nodes = blueprint.needed()
-    files, places = _users_files([part for node in nodes.values() for part in _parts(node)])
-    files |= {_product(job): read(job) for job in sorted(blueprint.products())}
+    reads = reads or Reads()
+    packed = users_files(nodes.values(), reads.files())
+    libraries = reads.libraries | libraries_of(nodes.values())
+    files = packed.files | {_product(job): read(job) for job in sorted(blueprint.products())}
     recipe = Recipe(
         **blueprint.model_dump(exclude={"graph"}),
-        graph=_relocated(nodes, places),
+        graph=_relocated(nodes, packed.places),
         about=dict(about),
-        libraries=_libraries(nodes.values()),
-        places=list(places.values()),
+        libraries=dict(sorted(libraries.items())),
+        places=sorted(set(packed.places.values())),
         digests={name: digest(content) for name, content in files.items()},
     )
     files[RECIPE] = recipe.model_dump_json(indent=2).encode()
@@ -129,21 +135,24 @@ def _read_recipe(folder: Path) -> Recipe:
 
 
 def _build(recipe: Recipe, folder: Path) -> CheckedFilter:
-    def builder() -> Builder:
-        graph = _relocated(recipe.graph, {place: str(folder / place) for place in recipe.places})
-        return Builder(graph, lambda job: (folder / _product(job)).read_bytes())
+    """The filter has its own task and modules, so that it cannot move the bounds that it is held to."""
+    graph = _relocated(recipe.graph, {place: str(folder / place) for place in recipe.places})
 
-    for_filter = builder()
-    for_checks = builder()  # so that the filter cannot move the bounds that it is held to
-    task = for_checks.obtain(recipe.task)
+    def read(job: str) -> bytes:
+        return (folder / _product(job)).read_bytes()
+
+    for_checks = Builder(graph, read, Namespace(private=True))
 
     def checked() -> CheckedFilter:
-        inner = for_filter.build(recipe.filter, Log())
+        task = for_checks.obtain(recipe.task)
+        inner = Builder(graph, read).apart.obtain(recipe.filter)  # anew, since modules too may remember a warm-up
         if recipe.estimator is None:
             return CheckedFilter(inner, task)
         return EstimatingFilter(inner, task, for_checks.obtain(recipe.estimator), recipe.delay)
 
-    return warmed(checked)
+    current = folder / CURRENT_FOLDER
+    with contextlib.chdir(current) if current.is_dir() else contextlib.nullcontext():
+        return warmed(checked)
 
 
 def _warn_of_other_versions(recipe: Recipe, folder: Path) -> None:
@@ -157,35 +166,6 @@ def _warn_of_other_versions(recipe: Recipe, folder: Path) -> None:
     if differences:
         message = "warning: the filter in %s was exported with %s, so it may decide otherwise than in the benchmark"
         logging.getLogger("shieldbench").warning(message, folder, ", ".join(differences))
-
-
-def _parts(node: Node) -> Iterable[Parameters]:
-    """Those whose files are needed. A product holds its own, but its class may stand in its maker's file."""
-    return [registry.find(node.kind, node.entry["type"]).model_construct()] if node.stored else within(node.plugin)
-
-
-def _users_files(parts: Iterable[Parameters]) -> tuple[dict[str, bytes], dict[str, str]]:
-    """Their contents by their paths in the folder, and where in it each path of the graph now leads."""
-    files: dict[str, bytes] = {}
-    places = {}
-    for part in filter(origin, parts):
-        main, bundle = pack(part)
-        root = f"files/{bundle_digest(bundle)[:12]}"
-        places[str(origin(part))] = f"{root}/{main}"
-        files |= {f"{root}/{name}": content for name, content in bundle.items()}
-    return files, places
-
-
-def _libraries(nodes: Iterable[Node]) -> dict[str, str]:
-    versions: dict[str, str] = {}
-    for node in nodes:
-        parts = list(_parts(node))
-        with contextlib.suppress(ValueError):  # the files that a product was made from may be gone
-            parts += within(node.plugin)
-        for part in parts:
-            if isinstance(part, Plugin | Function):
-                versions |= code_of(part if isinstance(part, Function) else type(part)).libraries
-    return dict(sorted(versions.items()))
 
 
 def _product(job: str) -> str:

@@ -13,7 +13,7 @@ from shieldbench.contracts.model import Model, Sample
 from shieldbench.contracts.plugin import Parameters
 from shieldbench.contracts.products import Product
 from shieldbench.contracts.task import Task
-from shieldbench.deployment.inventory import Inventory, stored_attributes
+from shieldbench.deployment.snapshot import Snapshot, stored_attributes
 from shieldbench.simulation.checked import CheckedFilter
 
 EPISODES = 8
@@ -43,12 +43,12 @@ def _answer(shield: Filter, x: Array, u: Array) -> bytes:
     return np.append(decision.action, decision.status).tobytes()
 
 
-def memory_of(shield: Filter) -> Inventory:
+def memory_of(shield: Filter) -> Snapshot:
     """All that a filter holds besides what it was given."""
-    return Inventory({"self": shield}, _own_attributes)
+    return Snapshot({"self": shield}, _own_attributes)
 
 
-def remembered(fresh: Inventory) -> list[str]:
+def remembered(fresh: Snapshot) -> list[str]:
     """What has changed in a filter's memory, but for flags, which may only say that it has warmed up."""
     return [path for path in fresh.changes() if not isinstance(fresh.items[path].value, bool)]
 

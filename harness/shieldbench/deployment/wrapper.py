@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from shieldbench.contracts.arrays import Array
 from shieldbench.contracts.filter import Filter, Status
 from shieldbench.contracts.task import Task
-from shieldbench.deployment.actions import translator
+from shieldbench.deployment.actions import action_converter
 from shieldbench.deployment.exported import ExportedFilter
 from shieldbench.deployment.folder import load_filter
 from shieldbench.errors import BadInput
@@ -53,7 +53,7 @@ class FilterWrapper(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.Recor
         self.filter = _at_home(filter, task)
         self.task = task or self.filter.task
         self.penalty = penalty
-        self._actions = translator(env.action_space, self.task, rescale, choices)
+        self._actions = action_converter(env.action_space, self.task, rescale, choices)
         self._read_state = state
         self._x: Array | None = None
 

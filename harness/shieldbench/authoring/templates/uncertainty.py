@@ -7,6 +7,8 @@ import shieldbench as sb
 
 @dataclass
 class MyPluginModel(sb.Model):
+    """The task's own step, plus wind and gusts of these standard deviations."""
+
     task: sb.Task
     wind: float
     gust: float

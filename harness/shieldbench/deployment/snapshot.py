@@ -16,7 +16,9 @@ _PLAIN = (bool, int, float, complex, str, bytes, np.generic)
 
 
 @dataclass(frozen=True)
-class Item:
+class SavedValue:
+    """One number, string or array of a snapshot, and where it was found."""
+
     value: Any
     """A copy, which can be compared."""
     original: Any
@@ -24,7 +26,7 @@ class Item:
     key: Any
     """Under which the owner holds it."""
 
-    def differs(self, other: "Item | None") -> bool:
+    def differs(self, other: "SavedValue | None") -> bool:
         if other is None or np.shape(self.value) != np.shape(other.value):
             return True
         return np.asarray(self.value).tobytes() != np.asarray(other.value).tobytes()
@@ -43,7 +45,7 @@ class Item:
                 setattr(self.owner, self.key, self.original)
 
 
-class Inventory:
+class Snapshot:
     """The numbers, strings, arrays, generators' states and lengths within some objects, by path, as in `task.radii`.
 
     What is None, or is no key of a dictionary yet, is left out, so that filling a cache changes nothing.
@@ -58,17 +60,17 @@ class Inventory:
         self._attributes = attributes
         self._seen: dict[int, Any] = {}
         """It holds the objects, so that no id is used twice."""
-        self.items: dict[str, Item] = {}
+        self.items: dict[str, SavedValue] = {}
         for name, root in roots.items():
             self._add(name, root, None, "", 0)
 
     def changes(self) -> list[str]:
         """The paths at which the objects now hold something else."""
-        now = Inventory(self._roots, self._attributes)
+        now = Snapshot(self._roots, self._attributes)
         return [path for path, item in self.items.items() if item.differs(now.items.get(path))]
 
     def _add(self, path: str, value: Any, owner: Any, key: Any, depth: int) -> None:
-        item = functools.partial(Item, original=value, owner=owner, key=key)
+        item = functools.partial(SavedValue, original=value, owner=owner, key=key)
         if isinstance(value, _PLAIN):
             self.items[path] = item(value if np.asarray(value).dtype != object else str(value))
         elif isinstance(value, np.ndarray):
