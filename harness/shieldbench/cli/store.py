@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(arguments: Namespace) -> None:
     from rich.filesize import decimal
 
-    from shieldbench.results.history import Inventory
+    from shieldbench.results.history import StoreUsage
     from shieldbench.store.store import Store
 
     suite = arguments.suite
@@ -28,25 +28,23 @@ def main(arguments: Namespace) -> None:
     store = Store(Path(arguments.out), arguments.store)
     if not store.exists:
         raise BadInput(f"there is no store at {store.address}; give --out or --store")
-    inventory = Inventory(store)
-    names = {use.manifest.plan.name for use in inventory.uses}
+    usage = StoreUsage(store)
+    names = {use.manifest.plan.name for use in usage.uses}
     if suite and suite not in names:
         raise BadInput(f"the store holds no suite '{suite}'; {choices(suite, names)}")
     if arguments.prune:
-        print(f"Freed {decimal(inventory.prune(keep, suite))}.")
-        inventory = Inventory(store)
-    for use in sorted(inventory.uses, key=lambda use: use.manifest.plan.name):
+        print(f"Freed {decimal(usage.prune(keep, suite))}.")
+        usage = StoreUsage(store)
+    for use in sorted(usage.uses, key=lambda use: use.manifest.plan.name):
         run = use.manifest
         if suite in (None, run.plan.name):
             ending = f"{len(run.failures)} jobs failed" if run.failures else "done"
             state = ending if run.ended else "unfinished"
             when = run.time.astimezone().strftime("%Y-%m-%d %H:%M")
-            size = decimal(inventory.size(use.files))
+            size = decimal(usage.size(use.files))
             print(f"{run.id}  {when}  {size:>9}  {run.plan.name}: {len(run.plan.cells)} cells, {state}")
-    print(
-        f"{store.address}: {decimal(inventory.size(inventory.sizes))} in all; runs share the jobs they have in common"
-    )
+    print(f"{store.address}: {decimal(usage.size(usage.sizes))} in all; runs share the jobs they have in common")
     for kept in [None, 1] if keep is None else [keep]:
-        freed = inventory.size(inventory.spare(kept, suite))
+        freed = usage.size(usage.spare(kept, suite))
         if freed:
             print(f"--prune{'' if kept is None else f' --keep {kept}'} would free {decimal(freed)}")

@@ -16,13 +16,16 @@ Fact = float | int | bool | str | None
 @stored_as("box")
 @dataclass(frozen=True)
 class Box:
-    """An axis-aligned box."""
+    """An axis-aligned box. Its methods take points with any leading axes, (..., size)."""
 
     low: Array
+    """(size,)"""
     high: Array
+    """(size,)"""
 
     @classmethod
     def between(cls, low: ArrayLike, high: ArrayLike) -> Self:
+        """From a number for each axis."""
         return cls(np.array(low, float, ndmin=1), np.array(high, float, ndmin=1))
 
     @classmethod
@@ -35,13 +38,16 @@ class Box:
         return len(self.low)
 
     def sample(self, rng: Rng, n: int) -> Array:
+        """Uniform points, (n, size)."""
         return rng.uniform(self.low, self.high, (n, self.size))
 
     def clip(self, points: Array) -> Array:
+        """The nearest point of the box to each."""
         clipped: Array = np.minimum(np.maximum(points, self.low), self.high)
         return clipped
 
     def contains(self, points: Array) -> Array:
+        """For each point, (...). The faces belong to the box, and NaN does not."""
         return np.asarray(((points >= self.low) & (points <= self.high)).all(axis=-1))
 
     def from_unit(self, unit: Array) -> Array:

@@ -1,7 +1,5 @@
 """Plugins that judge and show what happened."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
@@ -28,7 +26,12 @@ class Metric(Plugin):
 
     @abstractmethod
     def measure(self, trace: Trace, task: Task) -> Mapping[str, Array]:
-        """Columns with one number per episode, NaN where none applies. The summary holds their means."""
+        """Columns by name, (episodes,) each, with NaN where none applies. The summary holds their means.
+
+        Args:
+            trace: A block of one cell's episodes.
+            task: The one that they ran on.
+        """
 
 
 class Probe(Plugin):

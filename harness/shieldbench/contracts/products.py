@@ -22,16 +22,21 @@ class Product(ABC):  # noqa: B024 - planning matches needs against this hierarch
 class Policy(Product):
     @abstractmethod
     def __call__(self, x: Array) -> Array:
-        """The action in each state."""
+        """The action in each state: from (n, state) to (n, action)."""
 
     def act(self, x: Array, chance: Array) -> Array:
-        """The action in evaluation. A random policy takes its randomness from `chance`, uniform on [0, 1)."""
+        """The actions in evaluation, (n, action).
+
+        Args:
+            x: (n, state)
+            chance: Uniform on [0, 1), (n,). A random policy takes all its randomness from it.
+        """
         return self(x)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Value(Product):
-    """Danger under a backup policy: higher is worse, and states at or under `threshold` count as safe."""
+    """The paper's V, under a backup policy: higher is worse, and states at or under `threshold` count as safe."""
 
     backup: Policy
     threshold: float
@@ -45,7 +50,7 @@ class Value(Product):
 
     @abstractmethod
     def __call__(self, x: Array) -> Array:
-        """The value of each state, (n,)."""
+        """From (n, state) to (n,)."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +65,7 @@ class Barrier(Product):
 
     @abstractmethod
     def __call__(self, x: Array) -> Array:
-        """(n,); negative is unsafe."""
+        """From (n, state) to (n,); negative is unsafe."""
 
 
 class SafetyCritic(Product):
@@ -68,4 +73,4 @@ class SafetyCritic(Product):
 
     @abstractmethod
     def __call__(self, x: Array, u: Array) -> Array:
-        """(n,); negative is unsafe."""
+        """From x, (n, state), and u, (n, action), to (n,); negative is unsafe."""

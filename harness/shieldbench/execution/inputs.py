@@ -35,7 +35,7 @@ READ_NATIVELY = frozenset(
 """Libraries open such files without Python's knowledge."""
 
 
-class Inputs:
+class JobInputs:
     """Follows one job.
 
     Args:

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from shieldbench.contracts.streams import stream
 from shieldbench.digests import digest
 from shieldbench.execution.constants import unchanged_constants
-from shieldbench.execution.inputs import Inputs
+from shieldbench.execution.inputs import JobInputs
 from shieldbench.execution.isolation import Isolation
 from shieldbench.execution.keys import fingerprints
 from shieldbench.execution.news import News, Reporter
@@ -75,9 +75,9 @@ class Job:
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def __call__(self, post: Callable[[News], None], scratch: Path | None = None) -> Finished | Failure:
-        """Run in this process. The caller sees to the `isolation`, and with any gives a folder, as for `Inputs`."""
+        """Run in this process. The caller sees to the `isolation`, and with any gives a folder, as for `JobInputs`."""
         watchdog = Watchdog(self.token, self.patience)
-        inputs = Inputs(scratch and scratch.resolve())
+        inputs = JobInputs(scratch and scratch.resolve())
         try:
             with watchdog:
                 return self._build(inputs, Reporter(post, watchdog, inputs), watchdog)
@@ -94,7 +94,7 @@ class Job:
             return None
         return Failure(reason, report.traceback, report.step)
 
-    def _build(self, inputs: Inputs, reporter: Reporter, watchdog: Watchdog) -> Finished | Failure:
+    def _build(self, inputs: JobInputs, reporter: Reporter, watchdog: Watchdog) -> Finished | Failure:
         places = inputs.receive(self.shipment)
         graph = {name: Node(**relocated(json.loads(node), places)) for name, node in self.graph.items()}
         seed_globals(stream(0, "import"))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from shieldbench.contracts.log import Log
-from shieldbench.execution.inputs import Inputs
+from shieldbench.execution.inputs import JobInputs
 from shieldbench.execution.watchdog import Watchdog
 from shieldbench.sources.reads import Reads
 from shieldbench.store.codec import decode, encode
@@ -36,7 +36,7 @@ class News:
 class Reporter:
     """The worker's end of a job's `Log`."""
 
-    def __init__(self, post: Callable[[News], None], watchdog: Watchdog, inputs: Inputs) -> None:
+    def __init__(self, post: Callable[[News], None], watchdog: Watchdog, inputs: JobInputs) -> None:
         self.log = Log(progress=self._progress, at=watchdog.at, checkpoint=self._checkpoint)
         self._post = post
         self._watchdog = watchdog

@@ -21,7 +21,8 @@ _WITH_COMMA = re.compile(r"[-+]?[0-9][0-9.]*(?:,[0-9][0-9.]*)+(?:[eE][-+]?[0-9]+
 class Unreadable(ValueError):
     def __init__(self, line: int, message: str) -> None:
         super().__init__(f"line {line}: {message}")
-        self.line, self.message = line, message
+        self.line = line
+        self.message = message
 
 
 def read_document(content: bytes) -> tuple[Any, dict[str, int]]:
@@ -32,7 +33,8 @@ def read_document(content: bytes) -> tuple[Any, dict[str, int]]:
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             if depth > MAX_DEPTH:
                 raise _at(event, f"nested more than {MAX_DEPTH} levels deep")
-        root, reader = yaml.compose(content, yaml.CSafeLoader), _Reader()
+        root = yaml.compose(content, yaml.CSafeLoader)
+        reader = _Reader()
         return root and reader.read(root, ()), reader.lines
     except yaml.reader.ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1
@@ -40,7 +42,9 @@ def read_document(content: bytes) -> tuple[Any, dict[str, int]]:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
         text = b"".join(content.splitlines()[line : line + 1])
-        if (place := content.find(_NO_BREAK_SPACE)) >= 0 and (found := content.count(b"\n", 0, place)) <= line:
+        before, no_break_space, _ = content.partition(_NO_BREAK_SPACE)
+        found = before.count(b"\n")
+        if no_break_space and found <= line:
             raise Unreadable(
                 line + 1, f"{error.problem}; line {found + 1} has a no-break space, so retype it"
             ) from None
@@ -107,7 +111,8 @@ class _Reader:
 
 def _scalar(node: yaml.ScalarNode) -> Any:
     """Numbers are decimal, in any usual spelling. YAML 1.1 would read 010 as 8, 1:30 as 90 and 4e5 as text."""
-    text, tag = node.value, node.tag.removeprefix(_TAG)
+    text = node.value
+    tag = node.tag.removeprefix(_TAG)
     if tag not in ("str", "int", "float", "bool", "null", "timestamp", "value", "merge"):
         raise _at(node, f"the tag {node.tag} has no meaning in a suite")
     if node.style:

@@ -91,10 +91,12 @@ def _flatten(tree: Tree, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 def combinations(key: str, tree: Tree, grid: dict[str, list[Any]]) -> Iterator[tuple[Tree, Tree]]:
     """Each combination, and a copy of the tree with its values in place."""
-    if (count := math.prod(map(len, grid.values()))) > MAX_CELLS:
+    count = math.prod(map(len, grid.values()))
+    if count > MAX_CELLS:
         raise Problem(key, f"{count:,} combinations; a suite may have at most {MAX_CELLS:,} cells")
     for values in itertools.product(*grid.values()):
-        swept, filled = dict(zip(grid, values, strict=True)), copy.deepcopy(tree)
+        swept = dict(zip(grid, values, strict=True))
+        filled = copy.deepcopy(tree)
         for name, value in swept.items():
             assign(filled, name, copy.deepcopy(value))
         yield swept, filled

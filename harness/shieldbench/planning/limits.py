@@ -28,9 +28,13 @@ def check_grids(scenarios: Mapping[str, Tree]) -> None:
 
 def check_jobs(settings: Iterable[Parsed]) -> list[Parsed]:
     """Take the settings one by one, for as long as their totals keep the limits."""
-    taken, cells, steps, jobs = [], 0, 0, 0
+    taken = []
+    cells = 0
+    steps = 0
+    jobs = 0
     for parsed in settings:
-        suite, sizes = parsed.suite, [candidate.size for candidate in parsed.candidates]
+        suite = parsed.suite
+        sizes = [candidate.size for candidate in parsed.candidates]
         rollouts = sum(-(-size.episodes // block_size(size.horizon)) for size in sizes)
         examinations = (len(suite.probes) + len(suite.certify)) * max(1, len(sizes))
         cells += len(sizes)

@@ -38,7 +38,8 @@ def signature(key: str, plugin: Plugin) -> tuple[dict[str, Any], type]:
 
 @functools.cache
 def checked_signature(cls: Any) -> tuple[dict[str, Any], type]:
-    name, expected = cls.__name__, _MUST_RETURN.get(cls.kind, object)
+    name = cls.__name__
+    expected = _MUST_RETURN.get(cls.kind, object)
     try:
         needs, offer = cls.signature()
     except NameError as error:

@@ -50,7 +50,10 @@ class Parsed:
     def __init__(
         self, tree: Tree, plugins: Plugins, problems: list[Problem], scenario: str | None, swept: Tree
     ) -> None:
-        self.plugins, self.problems, self.scenario, self.swept = plugins, problems, scenario, swept
+        self.plugins = plugins
+        self.problems = problems
+        self.scenario = scenario
+        self.swept = swept
         self.suite = suite = validated("", Suite, resolved(tree))
         self._entries: dict[tuple[str, ...], tuple[Any, Tree]] = {}
         """By place in the suite: what was parsed there, and the entry's keys that are not its parameters."""
@@ -59,7 +62,8 @@ class Parsed:
         self.named = self._parse_named()
         self.candidates = [candidate for label in suite.filters for candidate in self._parse_filter(label)]
         self.examiners = self._parse_examiners("probes", "probe") + self._parse_examiners("certify", "certificate")
-        self.metrics, self.figures = (self._parse_list("metrics", "metric"), self._parse_list("figures", "figure"))
+        self.metrics = self._parse_list("metrics", "metric")
+        self.figures = self._parse_list("figures", "figure")
 
     def complete(self) -> Tree:
         """The suite with its defaults."""
@@ -99,7 +103,8 @@ class Parsed:
             for swept, entry in expand.combinations(key, expand.without_grid(written), expand.grid_of(key, written)):
                 own = {name: entry.pop(name) for name in Size.model_fields if name in entry}
                 size = validated(key, Size, {"episodes": self.suite.episodes, "horizon": self.suite.horizon} | own)
-                if (nominal := entry.pop("nominal", None)) is not None:
+                nominal = entry.pop("nominal", None)
+                if nominal is not None:
                     own["nominal"] = nominal
                     if not isinstance(nominal, str) or nominal not in self.suite.learn:
                         raise Problem(f"{key}.nominal", f"expected a product; {choices(nominal, self.suite.learn)}")
@@ -136,20 +141,21 @@ class Parsed:
             with collecting(self.problems):
                 entry = as_entry(key, given)
                 labels = entry.pop("filters", None)
-                for label in labels if isinstance(labels, list) else [] if labels is None else [None]:
-                    if not isinstance(label, str) or label not in self.suite.filters:
-                        raise Problem(
-                            f"{key}.filters", f"expected a list of labels; {choices(label, self.suite.filters)}"
-                        )
+                if labels is not None:
+                    self._check_labels(f"{key}.filters", labels)
                 examiners.append(Examiner(key, self.plugins.parse(kind, key, entry), labels))
                 self._entries[section, name] = examiners[-1].plugin, {"filters": labels}
         automatic = self._automatic(kind, [examiner.plugin for examiner in examiners])
         return examiners + [Examiner(f"{section}.{name}", plugin, None) for name, plugin in automatic.items()]
 
+    def _check_labels(self, key: str, labels: Any) -> None:
+        for label in labels if isinstance(labels, list) else [None]:
+            if not isinstance(label, str) or label not in self.suite.filters:
+                raise Problem(key, f"expected a list of labels; {choices(label, self.suite.filters)}")
+
     def _parse_list(self, section: str, kind: str) -> list[Plugin]:
         entries = getattr(self.suite, section)
-        plugins = [
-            plugin for index, entry in enumerate(entries) if (plugin := self._parse(kind, f"{section}.{index}", entry))
-        ]
+        parsed = (self._parse(kind, f"{section}.{index}", entry) for index, entry in enumerate(entries))
+        plugins = [plugin for plugin in parsed if plugin]
         self._entries[section,] = plugins, {}
         return plugins + list(self._automatic(kind, plugins).values())

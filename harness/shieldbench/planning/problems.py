@@ -9,7 +9,8 @@ class Problem(ValueError):
 
     def __init__(self, key: str, message: str) -> None:
         super().__init__(f"{key}: {message}" if key else message)
-        self.key, self.message = key, message
+        self.key = key
+        self.message = message
 
 
 class Mismatch(Problem):

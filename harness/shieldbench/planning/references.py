@@ -60,7 +60,8 @@ class _Expansion:
     """Visits all that the references bring in, and stops when that is too much."""
 
     def __init__(self, tree: Tree) -> None:
-        self.tree, self.size = tree, 0
+        self.tree = tree
+        self.size = 0
         self.sections: set[str] = set()
 
     def follow(self, place: Place, text: str, chain: tuple[Place, ...]) -> None:

@@ -94,7 +94,8 @@ def validated(key: str, validate: Callable[..., T], parameters: Mapping[str, Any
 def _problem(key: str, detail: ErrorDetails) -> Problem:
     # A union adds the name of each alternative to the location.
     path = [str(part) for part in detail["loc"] if not re.search(r"\[|^constrained-|^(int|float|str)$", str(part))]
-    message, context = detail["msg"].removeprefix("Value error, "), detail.get("ctx", {})
+    message = detail["msg"].removeprefix("Value error, ")
+    context = detail.get("ctx", {})
     if detail["type"] == "unknown_key":
         path.append(context["key"])
     elif detail["type"] == "missing":
@@ -141,6 +142,7 @@ class Plugins:
     _known: dict[tuple[str, str], Any] = field(default_factory=dict)
 
     def parse(self, kind: str, key: str, given: Any) -> Any:
-        if (entry := (kind, repr(given))) not in self._known:
+        entry = (kind, repr(given))
+        if entry not in self._known:
             self._known[entry] = parse_plugin(kind, key, given, self.folder)
         return self._known[entry]

@@ -18,7 +18,9 @@ FOLDERS = ("runs", "jobs", "products", "checkpoints")
 SECONDS_TO_WRITE = 3600
 """A younger file may belong to a run that is under way."""
 SECONDS_BETWEEN_HEARTBEATS = 600
-UNFINISHED, FAILED, DONE = ".unfinished", ".failed", ""
+UNFINISHED = ".unfinished"
+FAILED = ".failed"
+DONE = ""
 """Each state of a run has a file of its own, so that a worse attempt never replaces a better one."""
 
 
@@ -69,7 +71,7 @@ class Use:
     under_way: bool
 
 
-class Inventory:
+class StoreUsage:
     """Files are listed before runs are read, so whatever a run adds meanwhile is safe from `prune`."""
 
     def __init__(self, store: Store) -> None:
