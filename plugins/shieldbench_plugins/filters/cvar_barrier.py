@@ -6,7 +6,8 @@ import numpy as np
 from pydantic import Field
 
 from shieldbench import Array, Barrier, Filter, Model, Rng, SearchRange, Task, Unsupported
-from shieldbench_plugins.filters.barrier import BarrierFilter, BarrierPlugin, Outcomes
+from shieldbench_plugins.filters.barrier import BarrierPlugin
+from shieldbench_plugins.filters.cbf.discrete import BarrierFilter, Outcomes
 from shieldbench_plugins.numerics.quadratic import natural_unit, project_all
 from shieldbench_plugins.numerics.risk import cvar, tail_weights
 from shieldbench_plugins.solvers.correcting import nan_as_worst
@@ -36,7 +37,7 @@ class CvarFilter(BarrierFilter):
     """The CVaR of the barrier is concave in the action, so cutting planes reduce it to a series of CBF-QPs."""
 
     def __init__(self, settings: CvarBarrier, task: ControlAffine, barrier: Barrier, outcomes: Outcomes) -> None:
-        super().__init__(settings, task, barrier, outcomes)
+        super().__init__(task, barrier, outcomes, settings.rate, settings.margin)
         self.tail = settings.tail
 
     def worst_slack(self, slack: Array) -> Array:

@@ -58,7 +58,7 @@ def solve_exactly(slack: Array, slopes: Array, low: Array, high: Array, metric: 
     if not np.isfinite(slack.sum() + slopes.sum()):
         return None
     # DAQP's tolerances are absolute, so each condition is brought to size 1. Powers of two lose no digits.
-    sizes = np.abs(slopes).max(axis=1)
+    sizes = np.maximum.reduce(np.abs(slopes), 1)
     _, exponents = np.frexp(np.where(sizes > 0, sizes, slack))
     slack = np.ldexp(slack, -exponents)
     slopes = np.ldexp(slopes, -exponents[:, None], order="C")
@@ -70,6 +70,19 @@ def solve_exactly(slack: Array, slopes: Array, low: Array, high: Array, metric: 
         return None
     room = np.concatenate([slack + slopes @ z, z - low, high - z])
     return np.asarray(z) if room.min() >= -TOLERANCE else None
+
+
+def solve_lazily(slack: Array, slopes: Array, low: Array, high: Array, metric: Array) -> Array | None:
+    """`solve_exactly` for many conditions of which few matter: it adds those that its answer violates."""
+    left_out = slack >= 0
+    while True:
+        (rows,) = (~left_out).nonzero()
+        z = solve_exactly(slack[rows], slopes[rows], low, high, metric)
+        if z is None:
+            return None
+        left_out &= slack + slopes @ z >= 0
+        if np.count_nonzero(left_out) == len(slack) - len(rows):
+            return z
 
 
 def natural_unit(slack: Array, slopes: Array) -> Array:

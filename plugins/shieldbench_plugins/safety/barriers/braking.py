@@ -1,19 +1,20 @@
 """Hand-written barriers: the curves along which full braking just suffices."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from shieldbench import Array, Learner, Model, stored_as
-from shieldbench_plugins.safety.barriers.faceted import Faceted
-from shieldbench_plugins.tasks.affine import join, physics_of, split
+from shieldbench import Learner, Model, stored_as
+from shieldbench_plugins.safety.barriers.faceted import ClosedFormBarrier, Faceted
+from shieldbench_plugins.tasks.affine import Components, physics_of
 from shieldbench_plugins.tasks.classic.double_integrator import DoubleIntegrator
 from shieldbench_plugins.tasks.classic.pendulum import GRAVITY, Pendulum
 
 
 @stored_as("barrier.braking_distance")
 @dataclass(frozen=True)
-class BrakingDistanceBarrier(Faceted):
+class BrakingDistanceBarrier(ClosedFormBarrier):
     """The task's margin at the point where the mass would come to rest, for each wall.
 
     Args:
@@ -24,17 +25,17 @@ class BrakingDistanceBarrier(Faceted):
     wall: float
     deceleration: float
 
-    def faces(self, x: Array) -> Array:
-        position, velocity = split(x)
-        travel = velocity * velocity / (2 * self.deceleration)
-        furthest_right = position + travel * (velocity > 0)
-        furthest_left = travel * (velocity < 0) - position
-        return join([1 - furthest_right / self.wall, 1 - furthest_left / self.wall], len(x))
+    def formulas(self, x: Components) -> Components:
+        position, velocity = x
+        travel = velocity * abs(velocity) / (2 * self.deceleration)
+        furthest_right = position + np.maximum(travel, 0)
+        furthest_left = np.maximum(-travel, 0) - position
+        return 1 - furthest_right / self.wall, 1 - furthest_left / self.wall
 
 
 @stored_as("barrier.braking_speed")
 @dataclass(frozen=True)
-class BrakingSpeedBarrier(Faceted):
+class BrakingSpeedBarrier(ClosedFormBarrier):
     """How much faster the pendulum could move to either side and still be stopped, and the task's margin.
 
     Under full braking, v^2 / 2 + gravity cos(angle) + braking angle is constant. The edge of the safe set is the
@@ -45,15 +46,17 @@ class BrakingSpeedBarrier(Faceted):
     braking: float
     """Both as angular accelerations."""
 
-    def faces(self, x: Array) -> Array:
+    def formulas(self, x: Components) -> Components:
+        angle, angular_velocity = x
+        speed = angular_velocity / np.sqrt(self.gravity)
+        tilt = angle / (np.pi / 2)
+        return self._highest_speed(angle) - speed, self._highest_speed(-angle) + speed, 1 - tilt, 1 + tilt
+
+    def _highest_speed(self, angle: Any) -> Any:
         ratio = self.braking / self.gravity
         balance = np.arcsin(min(1.0, ratio))
-        sides = np.array([1.0, -1.0])
-        angle = x[:, :1] * sides
-        speed = x[:, 1:] * sides / np.sqrt(self.gravity)
         energy = np.maximum(0, np.cos(balance) - np.cos(angle) + ratio * (balance - angle))
-        highest_speed = np.sign(balance - angle) * np.sqrt(2 * energy)
-        return np.hstack([highest_speed - speed, 1 - angle / (np.pi / 2)])
+        return np.sign(balance - angle) * np.sqrt(2 * energy)
 
 
 class BrakingBarrier(Learner, name="braking_barrier"):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shieldbench import Array, Barrier, Box, stored_as
+from shieldbench_plugins.tasks.affine import Components, join, split
 
 
 class Faceted(Barrier):
@@ -17,6 +18,17 @@ class Faceted(Barrier):
 
     def __call__(self, x: Array) -> Array:
         return np.minimum.reduce(self.faces(x), axis=-1)  # type: ignore[no-any-return]
+
+
+class ClosedFormBarrier(Faceted):
+    """A few faces, written like a task's `equations`. A filter can then evaluate one state on plain floats."""
+
+    @abstractmethod
+    def formulas(self, x: Components) -> Components:
+        """From an entry per state axis to an entry per face."""
+
+    def faces(self, x: Array) -> Array:
+        return join(self.formulas(split(x)), len(x))
 
 
 @stored_as("barrier.polytope")

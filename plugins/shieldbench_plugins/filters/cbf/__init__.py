@@ -1,0 +1,1 @@
+"""The programs behind `cbf_qp` and `cvar_barrier`."""
