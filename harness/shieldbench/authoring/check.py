@@ -13,7 +13,7 @@ from shieldbench.contracts import hooks
 from shieldbench.contracts.files import load_module
 from shieldbench.contracts.plugin import Plugin
 from shieldbench.errors import BadInput, Unsupported, choices
-from shieldbench.planning import source
+from shieldbench.planning.overrides import override
 from shieldbench.planning.problems import Mismatch, Problem, Problems
 from shieldbench.planning.schema import parse_plugin
 
@@ -55,7 +55,7 @@ def _load(exam: Examination, given: str | type[Plugin] | Plugin, overrides: Sequ
     exam.require("loading", is_file or not rivals, finding, f"give {cls.__name__} another name")
     entry = registry.describe(given) if isinstance(given, Plugin) else {"type": name}
     try:
-        source.override(entry, overrides)
+        override(entry, overrides)
         plugin: Plugin = parse_plugin(cls.kind, "", entry, Path())
     except (Problem, Problems) as error:
         raise BadInput(f"{name}: {error}; give parameters as key=value") from None
