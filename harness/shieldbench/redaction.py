@@ -20,11 +20,11 @@ def redact(message: str, *uris: str | None) -> str:
     """Also hide the values of secret environment variables, and the passwords of `uris`, wherever they stand."""
     values = {value for name, value in os.environ.items() if _VARIABLE.search(name)}
     for uri in filter(None, uris):
-            login = uri.partition("://")[2].rpartition("@")[0]
+        login = uri.partition("://")[2].rpartition("@")[0]
         password = login.partition(":")[2]
         if password:
             values |= {password, unquote(password)}
-        message = message.replace(f":{password}@", "@")
+            message = message.replace(f":{password}@", "@")
     message = without_credentials(message)
     for secret in sorted(values, key=len, reverse=True):
         if len(secret) >= SHORTEST_SECRET:
