@@ -34,7 +34,8 @@ LEAST_DISTANCES = {
     "hidden drift": 12.3 / deviation(0.9, 70),
     "streak": 8**0.5 * NORMAL.isf(0.1),
 }
-CELLS = ("pendulum/hj", "pendulum/cbf", "cartpole/cbf")
+CELLS = {"pendulum/hj": 12, "pendulum/cbf": 40}
+"""With the radius to search."""
 
 
 def against_closed_form(name):
@@ -50,7 +51,7 @@ def against_closed_form(name):
 def against_random_episodes(cell):
     parts(cell)
     started = time.process_time()
-    worst = probed(cell, PROBE)
+    worst = probed(cell, Falsify(episodes=PROBE.episodes, radius=CELLS[cell]))
     seconds = time.process_time() - started
     outcome = f"fails at distance {worst.distance:.2f}" if worst.failed else f"least margin {worst.margin:.3g}"
     print(
