@@ -2,6 +2,7 @@ name: classic
 description: >-
   Every family of filter on three tasks. The plant is noisy and heavier than the nominal policy expects;
   a correct belief knows this, and a wrong one has the right noise and spread but the task's own mass.
+  The pendulum also runs under sensor noise and delay.
 seeds: 2
 episodes: 20
 horizon: 100
@@ -44,8 +45,13 @@ filters: &filters
   critic: {type: critic_shield}
   recovery_rl: {type: critic_shield, critic: tolerated, recovery: recovery}
 
+# A filter's budget of episodes follows from what its decisions cost.
 probes:
   referee: {type: referee, reference: truth, points: 1000, resolution: 12}
+  cheap: {type: failure_probability, episodes: 5000, filters: [unfiltered, backup, cbf, cbf_braking, cbf_hj, hj]}
+  medium: {type: failure_probability, episodes: 2000, filters: [cvar, risk, risk_hj, robust, recovery_rl]}
+  dear:
+    {type: failure_probability, episodes: 200, filters: [certification, risk_peak, adaptive, predictive, shielding, critic]}
 
 scenarios:
   pendulum: &pendulum
@@ -68,6 +74,15 @@ scenarios:
   pendulum-wrong:
     <<: *pendulum
     belief: {type: noise, std: [0, 0.02], base: {type: parameters, mass: {std: 0.03}}}
+  pendulum-sensing:
+    <<: *pendulum
+    sensor: {type: gaussian, grid: {std: [0, 0.01, 0.03]}}
+    delay: [0, 2]
+    learn:
+      <<: *learn
+      reach: {distance: true}
+      truth: null
+    probes: {}
 
   cartpole: &cartpole
     task: {type: cartpole}
@@ -78,6 +93,9 @@ scenarios:
       truth: {levels: 7}
     probes:
       referee: {axes: [2, 3]}
+      cheap: {episodes: 2000}
+      medium: {episodes: 200}
+      dear: {episodes: 100}
   cartpole-wrong:
     <<: *cartpole
     belief: {type: noise, std: [0, 0.01, 0, 0.02], base: {type: parameters, pole_mass: {std: 0.02}}}
@@ -98,6 +116,11 @@ scenarios:
       cbf: {margin: 0.1}
       predictive: {lookahead: 25, simulations: 5000, models: 4, margin: 0.15}
       shielding: {lookahead: 40, margin: 0.1}
+    probes:
+      referee: {}
+      cheap: {episodes: 1000}
+      medium: {episodes: 100}
+      dear: {episodes: 100}
   quadrotor-wrong:
     <<: *quadrotor
     belief: {type: noise, std: [0, 0.005, 0, 0.005, 0, 0.02], base: {type: parameters, mass: {std: 0.0005}}}

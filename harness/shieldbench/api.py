@@ -128,7 +128,7 @@ def run(
         manifest = describe(keys=keys.finished(), failures=reasons, durations=durations.measured)
         under_way.end(manifest)
         _write_tracebacks(folder, planned, failures)
-        return _publish(_open(manifest, out, store), tracking)
+        return _publish(_open(manifest, out, stored), tracking)
 
 
 def load(
@@ -150,20 +150,23 @@ def load(
         name = str(source.read(suite).tree["name"])
         file = _manifest_file(out, name)
     if file and not store:
-        Store(out)  # refuses an unknown format before the manifest is parsed
+        stored = Store(out)  # refuses an unknown format before the manifest is parsed
         last = history.read_manifest(file.read_bytes(), file)
-        if run is None:
-            return _open(last, out, last.store)
         store = last.store
-    ended = [one for one in history.runs(Store(out, store)).values() if one.ended and one.plan.name == name]
+        stored = Store(out, store) if store else stored
+        if run is None:
+            return _open(last, out, stored)
+    else:
+        stored = Store(out, store)
+    ended = [one for one in history.runs(stored).values() if one.ended and one.plan.name == name]
     if not ended:
         raise BadInput(f"{store or out} holds no results of '{name}'; run the suite first, or give --out")
     if run is None:
-        return _open(ended[0], out, store)
+        return _open(ended[0], out, stored)
     attempts = [one for one in ended if one.id == run]
     if not attempts:
         raise BadInput(f"'{name}' has no finished run {run}; {choices(run, {one.id for one in ended})}")
-    return _open(min(attempts, key=lambda one: len(one.failures)), out, store, out / name / "history" / run)
+    return _open(min(attempts, key=lambda one: len(one.failures)), out, stored, out / name / "history" / run)
 
 
 def report(
@@ -202,11 +205,11 @@ def _last_durations(folder: Path) -> dict[str, float]:
     return {}
 
 
-def _open(manifest: Manifest, out: Path, store: str | None, folder: Path | None = None) -> "Results":
+def _open(manifest: Manifest, out: Path, store: Store, folder: Path | None = None) -> "Results":
     from shieldbench.results.results import Results
 
-    placed = manifest.model_copy(update={"store": store and Store(out, store).address})
-    return Results(placed, out, folder)
+    placed = manifest.model_copy(update={"store": None if store.is_default else store.address})
+    return Results(placed, out, folder, store)
 
 
 def _publish(results: "Results", tracking: Tracking | None, *, redraw: bool = False) -> "Results":

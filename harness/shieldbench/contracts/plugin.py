@@ -1,7 +1,7 @@
 """The base of every plugin: frozen, validated parameters."""
 
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -91,6 +91,8 @@ class Plugin(Parameters):
     plugin_name: ClassVar[str | None] = None
     stored: ClassVar[bool] = False
     """Whether `build` runs as a job of its own, with its result cached in the store."""
+    fallbacks: ClassVar[Mapping[str, str]] = {}
+    """By parameter, the product to take if the one that its default names is missing or of another type."""
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         super().__init_subclass__()

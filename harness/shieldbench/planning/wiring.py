@@ -147,13 +147,20 @@ class Wiring:
             return self._fitting(self.plant(estimator), accepted, key, "plant")
         if issubclass(accepted[0], Model):
             return self._fitting(given.get("belief") or self.get("belief"), accepted, key, "belief")
-        source = f"learn.{parameter}"
+        source = self._product_key(plugin, argument, parameter, accepted)
         if source in self.named:
             return self._fitting(self.get(source), accepted, where, source)
         if type(None) in accepted and (parameter is None or not is_parameter):
             return None
         products = [name.removeprefix("learn.") for name in self.named if name.startswith("learn.")]
         raise Mismatch(where, f"there is no product '{parameter}' under learn; {choices(parameter, products)}")
+
+    def _product_key(self, plugin: Plugin, argument: str, parameter: object, accepted: tuple[type, ...]) -> str:
+        named = f"learn.{parameter}"
+        field = type(plugin).model_fields.get(argument)
+        fallback = f"learn.{type(plugin).fallbacks.get(argument)}" if field and parameter == field.default else None
+        fits = named in self.named and gives(type(self.named[named]), accepted)
+        return fallback if fallback and fallback in self.named and not fits else named
 
     def _fitting(self, node: str, accepted: tuple[type, ...], where: str, source: str) -> str:
         """The node, if it gives one of the accepted types. `where` needs it, and `source` is its key in the suite."""

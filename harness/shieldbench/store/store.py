@@ -69,6 +69,8 @@ class Store:
             raise BadInput(f"cannot open the store {url or out / '_store'}: {error}") from None
         if found and found not in READABLE_FORMATS:
             raise BadInput(f"{self.address} has store format {found}, but this shieldbench reads up to format {FORMAT}")
+        self.is_default = not url
+        """Whether it is the one in the results folder, and moves with that."""
         self.exists = bool(found)
         self._format = found
 
