@@ -171,6 +171,7 @@ IMAGE = spaces.Box(0, 255, (5, 6, 3), np.uint8)
 SPACES = {
     "image": IMAGE,
     "channels first": spaces.Box(0, 255, (3, 5, 6), np.uint8),
+    "floats": spaces.Box(0, 9, (5, 6, 3)),
     "turned": spaces.Box(0, 255, (6, 5, 3), np.uint8),
     "dict": spaces.Dict([("view", IMAGE), ("gear", spaces.Discrete(3)), ("speed", spaces.Box(-9, 9, (2,)))]),
     "reordered": spaces.Dict([("speed", spaces.Box(-9, 9, (2,))), ("gear", spaces.Discrete(3)), ("view", IMAGE)]),
@@ -397,7 +398,7 @@ def test_rllib_checkpoint_with_connectors_of_the_users(tmp_path, cluster):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*WARN")
-@pytest.mark.parametrize(("trained_on", "used_on"), [("image", "image"), ("dict", "reordered"), ("codes", "codes")])
+@pytest.mark.parametrize(("trained_on", "used_on"), [("floats", "floats"), ("dict", "reordered"), ("codes", "codes")])
 def test_rllib_checkpoint_keeps_its_preprocessing(trained_on, used_on, camera, tmp_path, cluster):
     from ray.rllib.algorithms.ppo import PPOConfig
     from ray.rllib.connectors.env_to_module import FlattenObservations
@@ -423,7 +424,7 @@ def test_rllib_checkpoint_keeps_its_preprocessing(trained_on, used_on, camera, t
             return self.reset()[0], 0.0, False, False, {}
 
     config = PPOConfig().environment(Camera).env_runners(num_env_runners=0).debugging(seed=0)
-    if trained_on == "image":
+    if trained_on == "floats":  # RLlib's convolutions take no bytes
         config.rl_module(model_config={"conv_filters": [[4, 3, 1]], "head_fcnet_hiddens": [8]})
     else:
         config.env_runners(env_to_module_connector=lambda env, spaces, device: FlattenObservations())
