@@ -40,7 +40,9 @@ class Viability(Learner, name="viability"):
                 break
             safe &= ~doomed
         later = presumed_safe(task) & ~safe & ~at_once
-        log.note(safe_pairs=safe.sum(), pairs_failing_at_once=at_once.sum(), pairs_failing_later=later.sum())
+        log.note(
+            safe_pairs=int(safe.sum()), pairs_failing_at_once=int(at_once.sum()), pairs_failing_later=int(later.sum())
+        )
         return SafeStates(SafePairs(task, safe))
 
 

@@ -26,7 +26,8 @@ class ClassifierCritic(NetworkCritic):
     """1 - 2 b, where b is the network's belief that the pair is unsafe."""
 
     def value(self, margin: Array, score: Array) -> Array:
-        return np.where(margin < 0, -1.0, np.tanh(score / 2))
+        values: Array = np.where(margin < 0, -1.0, np.tanh(score / 2))
+        return values
 
 
 class BinaryCritic(CriticLearner, name="binary_critic"):

@@ -137,4 +137,5 @@ class PolicyEvaluation(Learner):
 
 def smaller_half(values: Array) -> Array:
     """The indices of the half of `values`, (n,), that lies nearest to zero."""
-    return np.abs(values).argsort()[: len(values) // 2]
+    nearest_first: Array = np.abs(values).argsort()
+    return nearest_first[: len(values) // 2]
