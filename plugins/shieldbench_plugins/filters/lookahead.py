@@ -29,6 +29,25 @@ class Lookahead:
         self.draws = belief.sample(rng, models).draws
         self.noises = np.stack([belief.noise(rng, len(self.draws)) for _ in range(steps)])
 
+    def spread(self, x: Array) -> Array:
+        """A copy of each state for each model: from (n, state) to (n, models, state)."""
+        return x[:, None].repeat(len(self.draws), axis=1)
+
+    def paths(self, x: Array, act: Callable[[int, Array], Array], steps: slice, models: Array | None = None) -> Array:
+        """The states after each step, (steps, n, models, state).
+
+        Args:
+            x: Where each model starts, (n, models, state).
+            act: From the step's number, counted from 0, and its states to actions. It gets and gives a row for each
+                model of each row of x, in that order.
+            steps: The part of the lookahead to simulate.
+            models: The indices of each row's models, (n, models); by default all.
+        """
+        chosen = np.tile(np.arange(len(self.draws)), len(x)) if models is None else models.ravel()
+        noises = self.noises[steps][:, chosen]
+        states = self.belief.rollout(x.reshape(len(chosen), -1), act, len(noises), self.draws[chosen], noises)
+        return states.reshape(len(noises), *x.shape)
+
     def margins(self, x: Array, act: Callable[[int, Array], Array], steps: int | None = None) -> Array:
         """The worst margin over the models after each step, (n, steps).
 
@@ -41,8 +60,7 @@ class Lookahead:
         n = len(x)
         models = len(self.draws)
         steps = steps or len(self.noises)
-        states = x.repeat(models, 0)
-        draws = np.tile(self.draws, (n, 1))
+        states = self.spread(x)
         steps_at_once = max(1, NUMBERS_AT_ONCE // states.size)
         first = 0
 
@@ -53,8 +71,7 @@ class Lookahead:
         worst = np.empty((n, steps))
         while first < steps:
             last = min(first + steps_at_once, steps)
-            noises = np.tile(self.noises[first:last], (1, n, 1))
-            path = self.belief.rollout(states, act_on_rows, last - first, draws, noises)
+            path = self.paths(states, act_on_rows, slice(first, last))
             margins = self.task.margin(path.reshape(-1, x.shape[1]))
             worst[:, first:last] = margins.reshape(-1, n, models).min(axis=2).T
             states = path[-1]
