@@ -1,6 +1,6 @@
 """Bounds on a measured number, as a margin."""
 
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
@@ -15,12 +15,13 @@ class Bounds(Parameters):
     max: float | None = None
     scale: PositiveFloat = Field(1.0, description="divides the margin, to compare constraints in different units")
 
-    optional: ClassVar[bool] = False
-    """Whether both bounds may be missing."""
+    def needs_a_bound(self) -> bool:
+        """If not, both may be missing."""
+        return True
 
     @model_validator(mode="after")
     def _bounded(self) -> Self:
-        if self.min is None and self.max is None and not self.optional:
+        if self.min is None and self.max is None and self.needs_a_bound():
             raise ValueError("needs min, max or both")
         if self.min is not None and self.max is not None and self.min >= self.max:
             raise ValueError(f"min ({self.min}) must be below max ({self.max})")

@@ -1,6 +1,6 @@
 """What can be limited in a Gymnasium environment."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, model_validator
@@ -17,7 +17,8 @@ class Constraint(Bounds):
     observation: NonNegativeInt | None = Field(None, description="an index into the flat observation")
     function: Function | None = Field(None, description="of (observation, info)")
 
-    optional: ClassVar[bool] = True
+    def needs_a_bound(self) -> bool:
+        return False
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

@@ -58,7 +58,7 @@ def inspect_mujoco_model(env: Env) -> None:
     if not _is_mujoco(env):
         return
     from shieldbench_plugins.tasks.mujoco._files import model_files
-    from shieldbench_plugins.tasks.mujoco._robot import require_ranges
+    from shieldbench_plugins.tasks.mujoco._file_robot import require_ranges
 
     inner: Any = env.unwrapped
     space = inner.action_space

@@ -61,6 +61,7 @@ class GymnasiumRobot(Robot):
     def __init__(self, env: Any, make: Callable[[], Env], memory: Collection[str] = ()) -> None:
         self.make = make
         self.env = env
+        self.path = env.fullpath
         never_restart(env.model)
         carried = engine_memory(env.model) | set(memory)
         if has_gymnasiums_model(env):

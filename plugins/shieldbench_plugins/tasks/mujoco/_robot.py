@@ -1,23 +1,30 @@
-"""What the `mujoco` task needs of a robot, and a robot from an MJCF file alone."""
+"""What the `mujoco` task needs of a robot."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import mujoco
 import numpy as np
 
-from shieldbench import Array, Box, Rng, choices
+from shieldbench import Array, Box, Rng
 from shieldbench_plugins.tasks.agreement import find_disagreement, trial_actions
 from shieldbench_plugins.tasks.mujoco._physics import Factors
-from shieldbench_plugins.tasks.mujoco._simulator import (
-    BatchSimulator,
-    BuffersFull,
-    Fields,
-    diverged,
-    engine_memory,
-    never_restart,
-    quietly,
-)
+from shieldbench_plugins.tasks.mujoco._simulator import BatchSimulator, BuffersFull, Fields, quietly
+from shieldbench_plugins.tasks.mujoco.scenery import Scenery
+
+
+@dataclass(frozen=True)
+class Motion:
+    """One control step of n states, (n, state), with what happened within it."""
+
+    x: Array
+    x_next: Array
+    records: Mapping[str, Array] = field(default_factory=dict)
+    """As from `BatchSimulator.watch`."""
+    between: Array = field(default_factory=lambda: np.empty(0))
+    """The states after each of MuJoCo's steps but the last, (n, substeps - 1, state), if qpos and qvel are recorded."""
 
 
 class Robot(ABC):
@@ -30,6 +37,10 @@ class Robot(ABC):
     """How many axes hold what an environment keeps in Python."""
     readings = 0
     can_fall = False
+    can_be_watched = True
+    """Whether the simulator's step is the robot's, so that `watch` shows what happens within it."""
+    path: str
+    """Of its model's file."""
     modules: tuple[str, ...] = ()
     """As `Plugin.named_modules`."""
     trial_steps = 30
@@ -41,6 +52,7 @@ class Robot(ABC):
         self.factors = Factors(self.model)
         self.actions = actions
         self.rest_action = actions.clip(np.zeros(actions.size))
+        self.scenery = Scenery(self.model, simulator.data.mocap_pos, simulator.size, {}, {})
 
     @property
     def size(self) -> int:
@@ -61,6 +73,23 @@ class Robot(ABC):
 
     def step(self, x: Array, u: Array, fields: Fields) -> Array:
         return self.simulator.step(x, u, fields)
+
+    def move(self, x: Array, u: Array, fields: Fields) -> Motion:
+        """`step`, without records."""
+        return Motion(x, self.step(x, u, fields))
+
+    def watch(self, x: Array, u: Array, fields: Fields, records: Sequence[str]) -> Motion:
+        """`step`, with the arrays of `MjData` that have these names."""
+        _, recorded = self.simulator.watch(x, u, fields, records)
+        return Motion(x, self.step(x, u, fields), recorded, self._between(x, recorded))
+
+    def _between(self, x: Array, recorded: Mapping[str, Array]) -> Array:
+        states = x[:, None].repeat(self.simulator.substeps - 1, axis=1)
+        if "qpos" in recorded:
+            nq = self.model.nq
+            states[:, :, :nq] = recorded["qpos"][:, :-1]
+            states[:, :, nq : nq + self.model.nv] = recorded["qvel"][:, :-1]
+        return states
 
     def reward(self, x: Array, u: Array, x_next: Array) -> Array:
         """An environment's own. A file has none."""
@@ -90,10 +119,6 @@ class Robot(ABC):
     def state_of(self, env: Any, observation: Array, info: dict[str, Any]) -> Array:
         """The state, (state,), of an unwrapped environment that has just returned this observation and info."""
         return self.simulator.read(env.data)
-
-    def index(self, kind: str, name: str) -> int:
-        """Of the "joint", "body" or "site" with this name."""
-        return find_index(self.model, kind, name)
 
     def find_disagreement(self) -> str | None:
         """Why it cannot stand for its original, if a trial beside that shows so."""
@@ -128,80 +153,3 @@ class Robot(ABC):
         """Before each step of an original. The state holds the solver's warm start only where that matters."""
         if "WARMSTART" not in self.simulator.memory:
             data.qacc_warmstart[:] = 0
-
-
-class FileRobot(Robot):
-    """An MJCF file without an environment.
-
-    Args:
-        path: Of the file.
-        substeps: MuJoCo's steps per action.
-        noise: Starts are uniform within this distance of the keyframe, on each position and velocity.
-        keyframe: Its name or index; None for the rest pose.
-    """
-
-    def __init__(self, path: str, substeps: int, noise: float, keyframe: str | int | None) -> None:
-        model = mujoco.MjModel.from_xml_path(path)
-        if not model.nu:
-            raise ValueError("the model has no actuator")
-        require_ranges(model, model.actuator_ctrllimited.astype(bool))
-        if isinstance(keyframe, int) and keyframe >= model.nkey:
-            raise ValueError(f"the model has {model.nkey} keyframes, so none has the index {keyframe}")
-        self.path = path
-        self.noise = noise
-        self.keyframe = find_index(model, "key", keyframe) if isinstance(keyframe, str) else keyframe
-        rest = self._at_keyframe(model)
-        simulator = BatchSimulator(model, substeps, engine_memory(model), rest)
-        super().__init__(simulator, Box.between(*model.actuator_ctrlrange.T))
-        self.rest_action = self.actions.clip(rest.ctrl)
-
-    def _at_keyframe(self, model: mujoco.MjModel) -> mujoco.MjData:
-        data = mujoco.MjData(model)
-        if self.keyframe is not None:
-            mujoco.mj_resetDataKeyframe(model, data, self.keyframe)
-        return data
-
-    def start(self, rng: Rng, n: int) -> Array:
-        nq = self.model.nq
-        nv = self.model.nv
-        x = np.tile(self.simulator.rest[self.simulator.entries], (n, 1))
-        for state, (shift, velocity) in zip(x, rng.uniform(-self.noise, self.noise, (n, 2, nv)), strict=True):
-            mujoco.mj_integratePos(self.model, state[:nq], shift, 1.0)  # keeps quaternions of unit length
-            state[nq : nq + nv] += velocity
-        return x
-
-    def original_episode(self, rng: Rng, actions: Array) -> list[Array]:
-        model = mujoco.MjModel.from_xml_path(self.path)
-        never_restart(model)
-        data = self._at_keyframe(model)
-        x = self.start(rng, 1)[0]
-        data.qpos[:] = x[: model.nq]
-        data.qvel[:] = x[model.nq : model.nq + model.nv]
-        outputs = []
-        for u in actions:
-            self.drop_warm_start(data)
-            data.ctrl[:] = u
-            mujoco.mj_step(model, data, self.simulator.substeps)
-            if diverged(data.warning.number):
-                break
-            outputs.append(np.concatenate([data.qpos, data.qvel, data.act, [0, False]]))
-        return outputs
-
-
-def find_index(model: mujoco.MjModel, kind: str, name: str) -> int:
-    """Of the model's "joint", "body", "site" or "key" with this name."""
-    count = getattr(model, "njnt" if kind == "joint" else f"n{kind}")
-    names = [getattr(model, kind)(index).name for index in range(count)]
-    if not name or name not in names:
-        raise ValueError(f"the robot has no {kind} '{name}'; {choices(name, filter(None, names))}")
-    return names.index(name)
-
-
-def require_ranges(model: mujoco.MjModel, has_range: Array) -> None:
-    """Refuse the model unless each of its controls has a range, as `has_range`, (controls,), says."""
-    actuators = np.arange(model.nactuator).repeat(model.actuator_ctrlnum)[~has_range]
-    if len(actuators):
-        actuator = int(actuators[0])
-        several = model.actuator_ctrlnum[actuator] > 1
-        others = ", and a range for each other input (velrange, ffrange)" if several else ""
-        raise ValueError(f"the actuator '{model.actuator(actuator).name or actuator}' needs a ctrlrange{others}")

@@ -1,7 +1,7 @@
 """Any MuJoCo model as a pure function of its state, on the batch API."""
 
 import contextlib
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 import mujoco
@@ -14,6 +14,7 @@ Fields = Mapping[str, Array]
 """Replacements for arrays of the model, by MuJoCo's names; with one more leading axis, a row per state."""
 
 INTEGRATION = mujoco.mjtState.mjSTATE_INTEGRATION
+CONTROLS_AND_PLACES = int(mujoco.mjtState.mjSTATE_CTRL) | int(mujoco.mjtState.mjSTATE_MOCAP_POS)
 PHYSICAL = ("QPOS", "QVEL", "ACT")
 """Components of MuJoCo's state go by their names in `mjtState`."""
 DIVERGED = slice(int(mujoco.mjtWarning.mjWARN_BADQPOS), int(mujoco.mjtWarning.mjWARN_BADCTRL) + 1)
@@ -83,7 +84,9 @@ def engine_memory(model: mujoco.MjModel) -> set[str]:
 
 
 class BatchSimulator:
-    """A state is qpos, qvel and act, followed by the components in `memory`. A row that diverges becomes NaN.
+    """A state is qpos, qvel and act, then the components in `memory`, then the positions that `place` adds.
+
+    A row that diverges becomes NaN.
 
     Args:
         model: Becomes the simulator's own.
@@ -114,6 +117,12 @@ class BatchSimulator:
         self.write(self.data, self.rest[self.entries])
         self._slots: dict[tuple[tuple[str, int], ...], _Slots] = {}
 
+    def place(self, mocap: Array) -> None:
+        """Before the first step: add the positions of these mocap bodies, (k,), to the state."""
+        positions = component_entries(self.model)["MOCAP_POS"].reshape(-1, 3)
+        self.entries = np.append(self.entries, positions[mocap])
+        self.size = len(self.entries)
+
     def read(self, data: mujoco.MjData) -> Array:
         """The state, (state,), of a simulation of this model."""
         return np.asarray(integration_state(self.model, data)[self.entries])
@@ -133,14 +142,31 @@ class BatchSimulator:
             fields: Changes to the model.
             tracked: A body. Two more columns then give its x and y as MuJoCo last computed them during the step.
         """
-        # Filters alternate between the mean model and a sample, so each gets its own slots.
-        kind = tuple((name, values.ndim) for name, values in fields.items())
-        if kind not in self._slots or len(x) > len(self._slots[kind].ids):
-            self._slots[kind] = _Slots(self, max(len(x), FEWEST_SLOTS), fields)
-        slots = self._slots[kind]
+        slots = self._slots_for(fields, len(x))
         positions = None if tracked is None else slots.batch.bind("xpos")[: len(x), tracked, :2]
         x_next = slots.step(x[:, : self.size], u, fields)
         return x_next if positions is None else np.hstack([x_next, positions])
+
+    def watch(
+        self, x: Array, u: Array, fields: Fields, records: Sequence[str], places: Array | None = None
+    ) -> tuple[Array, dict[str, Array]]:
+        """As `step`, and also some arrays of `MjData` after each of MuJoCo's steps, (n, substeps, ...).
+
+        Args:
+            x: (n, state); further axes are ignored.
+            u: (n, action)
+            fields: Changes to the model.
+            records: The names of the arrays. Those that MuJoCo derives from the state lag one of its steps behind.
+            places: The positions of all mocap bodies before each of MuJoCo's steps, (n, substeps, mocap, 3).
+        """
+        return self._slots_for(fields, len(x)).watch(x[:, : self.size], u, fields, records, places)
+
+    def _slots_for(self, fields: Fields, n: int) -> "_Slots":
+        """Filters alternate between the mean model and a sample, so each gets its own slots."""
+        kind = tuple((name, values.ndim) for name, values in fields.items())
+        if kind not in self._slots or n > len(self._slots[kind].ids):
+            self._slots[kind] = _Slots(self, max(n, FEWEST_SLOTS), fields)
+        return self._slots[kind]
 
     @cached_property
     def _quaternion_axes(self) -> Array:
@@ -169,7 +195,7 @@ class BatchSimulator:
         positions = np.empty((len(x), 3))
         z_axes = np.empty((len(x), 3))
         for row, state in enumerate(x):
-            if self.memory:
+            if self.size > self.physical_size:
                 self.write(self.data, state)
             else:
                 qpos[:] = state[: len(qpos)]
@@ -209,7 +235,8 @@ class _Slots:
         self.substeps = simulator.substeps
         self.rest = simulator.rest
         first = int(simulator.entries[0])
-        self.entries = simulator.entries if simulator.memory else slice(first, first + simulator.size)
+        is_physical = simulator.size == simulator.physical_size
+        self.entries = slice(first, first + simulator.size) if is_physical else simulator.entries
         self.fields = {name: self.batch.expand(name) for name in fields}
         self.state = self.batch.state
         self.ctrl = self.batch.bind("ctrl")
@@ -225,14 +252,35 @@ class _Slots:
         self.batch.set_const(np.flatnonzero(stale))
 
     def step(self, x: Array, u: Array, fields: Fields) -> Array:
-        n = len(x)
-        if not n:
+        if not len(x):
             return x.copy()
+        self._load(x, u, fields)
+        self.batch.step(self.ids[: len(x)], self.substeps)
+        return self._unload(len(x))
+
+    def watch(
+        self, x: Array, u: Array, fields: Fields, records: Sequence[str], places: Array | None
+    ) -> tuple[Array, dict[str, Array]]:
+        n = len(x)
+        self._load(x, u, fields)
+        inputs = None
+        if places is not None:
+            held = u[:, None].repeat(self.substeps, axis=1)
+            inputs = np.concatenate([held, places.reshape(n, self.substeps, 3 * places.shape[2])], axis=2)
+        recorded = self.batch.rollout(self.substeps, inputs, CONTROLS_AND_PLACES, records, self.ids[:n])
+        stopped = self.warnings[:n].any(axis=1)  # any warning ends a rollout
+        x_next = self._unload(n)
+        x_next[stopped] = np.nan
+        return x_next, recorded
+
+    def _load(self, x: Array, u: Array, fields: Fields) -> None:
+        n = len(x)
         self._set_fields(fields, n)
         self.state[:n] = self.rest
         self.state[:n, self.entries] = x
         self.ctrl[:n] = u
-        self.batch.step(self.ids[:n], self.substeps)
+
+    def _unload(self, n: int) -> Array:
         x_next: Array = self.state[:n, self.entries].copy()
         if np.count_nonzero(self.warnings[:n]):
             warnings = self.warnings[:n].copy()

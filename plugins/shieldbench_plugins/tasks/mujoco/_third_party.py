@@ -37,6 +37,7 @@ class ThirdPartyRobot(SequentialRobot):
     """
 
     trial_steps = 250
+    can_be_watched = False
 
     def __init__(self, env: Any, make: Callable[[], Env]) -> None:
         self.env = env

@@ -2,24 +2,29 @@
 
 from abc import abstractmethod
 from functools import cached_property
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from shieldbench import Array, Box, Physics, Rng, Task
+from shieldbench import Array, Box, Physics, Rng, Task, Unsupported
 from shieldbench_plugins.tasks.gymnasium.making import Unshared
 from shieldbench_plugins.tasks.mujoco.quantities import Limit
 from shieldbench_plugins.tasks.survey import TaskSurvey, survey
 
 if TYPE_CHECKING:
+    from mujoco import MjData
+
+    from shieldbench_plugins.tasks.mujoco._gauges import Gauge
     from shieldbench_plugins.tasks.mujoco._robot import Robot
 
 UPRIGHT = "upright"
 NOTICEABLE_SECONDS = 0.03
+DRAWS_OF_A_START = 200
 
 
 class RobotTask(Task):
-    """What `mujoco` and its presets share. The state is the robot's, followed by each limited mean speed."""
+    """What `mujoco` and its presets share. The state is the robot's, followed by its limits' readings."""
 
     @abstractmethod
     def load_robot(self) -> Robot:
@@ -39,23 +44,30 @@ class RobotTask(Task):
         return self._unshared_robot.get(self.load_robot)
 
     @cached_property
-    def _located_limits(self) -> list[tuple[Limit, int]]:
-        """Each with what its `locate` gives."""
-        return [(limit, limit.locate(self.robot)) for limit in self.named_limits.values()]
+    def _unshared_gauges(self) -> Unshared[dict[str, Gauge]]:
+        return Unshared()
+
+    @property
+    def gauges(self) -> dict[str, Gauge]:
+        """What measures each of the `named_limits`."""
+        return self._unshared_gauges.get(self._make_gauges)
+
+    def _make_gauges(self) -> dict[str, Gauge]:
+        return {name: limit.gauge(self.robot) for name, limit in self.named_limits.items()}
 
     @cached_property
-    def _means(self) -> list[tuple[Limit, int]]:
-        return [(limit, place) for limit, place in self._located_limits if limit.is_mean]
+    def _reading_axes(self) -> dict[str, int]:
+        """From the name of a limit that has a reading to its axis of the state."""
+        names = [name for name, gauge in self.gauges.items() if gauge.has_reading]
+        return {name: axis for axis, name in enumerate(names, self.robot.size)}
 
     @cached_property
-    def _mean_axes(self) -> dict[int, int]:
-        """From the index of such a limit to its axis of the state."""
-        indices = [index for index, limit in enumerate(self.named_limits.values()) if limit.is_mean]
-        return {index: axis for axis, index in enumerate(indices, self.robot.size)}
+    def _records(self) -> list[str]:
+        return sorted({name for gauge in self.gauges.values() for name in gauge.records})
 
     @cached_property
-    def _fatal_limits(self) -> list[int]:
-        return [index for index, limit in enumerate(self.named_limits.values()) if limit.fatal]
+    def _fatal_limits(self) -> list[str]:
+        return [name for name, limit in self.named_limits.items() if limit.fatal]
 
     @cached_property
     def _survey(self) -> TaskSurvey:
@@ -71,7 +83,10 @@ class RobotTask(Task):
         if not memory:
             return self._survey.region
         at_start = self.start(np.random.default_rng(0), 1)[0, memory]
-        return self._survey.region_fixed_at(memory, at_start)
+        region = self._survey.region_fixed_at(memory, at_start)
+        bounds = np.array([region.low, region.high])
+        bounds[:, self.robot.scenery.axes] = self.robot.scenery.bounds()
+        return Box(*bounds)
 
     @property
     def actions(self) -> Box:
@@ -91,7 +106,7 @@ class RobotTask(Task):
 
     @property
     def readings(self) -> int:
-        return self.robot.readings + len(self._means)
+        return self.robot.readings + len(self._reading_axes)
 
     @property
     def context_axes(self) -> tuple[int, ...]:
@@ -105,33 +120,69 @@ class RobotTask(Task):
         return max(1, round(NOTICEABLE_SECONDS / self.dt))
 
     def start(self, rng: Rng, n: int) -> Array:
-        return np.hstack([self.robot.start(rng, n), np.zeros((n, len(self._means)))])
+        """A start that collides or leaves a joint's range is drawn again."""
+        x = self.robot.start(rng, n)
+        for _ in range(DRAWS_OF_A_START):
+            rows = self._impossible(x).any(axis=1)
+            if not rows.any():
+                return np.column_stack([x, *(self.gauges[name].first_reading(x) for name in self._reading_axes)])
+            x[rows] = self.robot.start(rng, int(rows.sum()))
+        raise Unsupported(self.start_problem())
+
+    @cached_property
+    def _limits_on_starts(self) -> list[str]:
+        return [name for name, limit in self.named_limits.items() if limit.distance or limit.is_joint_ranges]
+
+    def _impossible(self, x: Array) -> Array:
+        """Which of the `_limits_on_starts` each state violates, (n, limits)."""
+        margins = [self.gauges[name].margin(self.named_limits[name], x) for name in self._limits_on_starts]
+        return np.reshape(margins, (len(margins), len(x))).T < 0
+
+    def start_problem(self) -> str | None:
+        """What is wrong with the starts, if more than three in four have to be drawn again."""
+        if not self._limits_on_starts:
+            return None
+        x = self.robot.start(np.random.default_rng(0), DRAWS_OF_A_START)
+        impossible = self._impossible(x)
+        share = impossible.any(axis=1).mean()
+        if share <= 0.75:
+            return None
+        column = impossible.sum(axis=0).argmax()
+        name = self._limits_on_starts[column]
+        culprit = self.gauges[name].culprit(x[impossible[:, column].argmax()])
+        return (
+            f"{share:.0%} of the starts violate a limit, mostly '{name}': {culprit}; "
+            "change the keyframe or the scene, or leave that part out of the limit"
+        )
 
     def step(self, x: Array, u: Array, physics: Physics) -> Array:
-        return self._with_means(x, self.robot.step(x, u, self.robot.factors(physics)))
-
-    def _with_means(self, x: Array, x_next: Array) -> Array:
-        means = [limit.after(self.robot, place, x, x_next) for limit, place in self._means]
-        return np.column_stack([x_next, *means]) if means else x_next
+        fields = self.robot.factors(physics)
+        if not len(x):
+            return x.copy()
+        motion = self.robot.watch(x, u, fields, self._records) if self._records else self.robot.move(x, u, fields)
+        readings = [self.gauges[name].reading(self.named_limits[name], motion) for name in self._reading_axes]
+        return np.column_stack([motion.x_next, *readings]) if readings else motion.x_next
 
     def reward(self, x: Array, u: Array, x_next: Array) -> Array:
         return self.robot.reward(x, u, x_next)
 
-    def _limit_margin(self, index: int, x: Array) -> Array:
-        limit, place = self._located_limits[index]
-        is_mean = index in self._mean_axes
-        return limit.margin(x[:, self._mean_axes[index]] if is_mean else limit.at(self.robot, place, x))
+    def _limit_margin(self, name: str, x: Array) -> Array:
+        limit = self.named_limits[name]
+        gauge = self.gauges[name]
+        if gauge.has_reading:
+            return gauge.margin_with(limit, x, x[:, self._reading_axes[name]])
+        return gauge.margin(limit, x)
 
     def margins(self, x: Array) -> Array:
-        columns = [self._limit_margin(index, x) for index in range(len(self._located_limits))]
+        columns = [self._limit_margin(name, x) for name in self.named_limits]
         if self.robot.can_fall:
             columns.append(self.robot.health(x))
         return columns[0][:, None] if len(columns) == 1 else np.column_stack(columns)
 
     def crashed(self, x: Array) -> Array:
         crashed = self.robot.fallen(x)
-        for index in self._fatal_limits:
-            crashed = crashed | (self._limit_margin(index, x) < 0)
+        for name in self._fatal_limits:
+            crashed = crashed | (self._limit_margin(name, x) < 0)
         return crashed
 
     def observe(self, x: Array) -> Array:
@@ -142,6 +193,18 @@ class RobotTask(Task):
 
     def state_of(self, env: Any, observation: Any, info: dict[str, Any], previous: Array | None) -> Array:
         x = self.robot.state_of(env.unwrapped, observation, info)
-        if previous is None:
-            return np.append(x, np.zeros(len(self._means)))
-        return np.asarray(self._with_means(previous[None], x[None])[0])
+        scenery = self.robot.scenery
+        if len(scenery.moving_mocap):
+            x[scenery.velocity_axes] = scenery.velocities_since(previous, x, self.dt)
+        data = env.unwrapped.data
+        return np.append(x, [self.gauges[name].live_reading(data, previous, x) for name in self._reading_axes])
+
+    def state_from(self, data: MjData, previous: Array | None = None) -> Array:
+        """The state, (state,), of your own simulation of the task's `file`.
+
+        Args:
+            data: That simulation.
+            previous: The state one control step ago, which gives mean speeds and the velocities of moving bodies.
+        """
+        simulation = SimpleNamespace(data=data)
+        return self.state_of(SimpleNamespace(unwrapped=simulation), None, {}, previous)

@@ -1,0 +1,1 @@
+"""Ready-made controllers for arms and multirotors in a `mujoco` task."""
