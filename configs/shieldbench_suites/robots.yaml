@@ -22,8 +22,8 @@ scenarios:
       frame_skip: 4
       start_noise: {all: 0.1}
       randomize:
-        target: {low: [0.15, 0.4, 0.3], high: [0.45, 0.6, 0.6]}
-        ball: {low: [0.5, -0.3, 0.3], high: [0.7, -0.15, 0.6]}
+        target: {low: [0.25, 0.4, 0.3], high: [0.5, 0.55, 0.55]}
+        ball: {low: [0.4, -0.2, 0.3], high: [0.55, -0.1, 0.45]}
       limits:
         clear: {distance: [link2, [clutter, ball]], min: 0}
         joints: {joint: all}

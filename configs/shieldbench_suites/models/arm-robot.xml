@@ -66,6 +66,6 @@
   </actuator>
 
   <keyframe>
-    <key name="home" qpos="-1.0 0.45 0 1.5 0 0.8 0" ctrl="-1.0 0.45 0 1.5 0 0.8 0"/>
+    <key name="home" qpos="-0.85 0.5 0 1.4 0 0.8 0" ctrl="-0.85 0.5 0 1.4 0 0.8 0"/>
   </keyframe>
 </mujoco>

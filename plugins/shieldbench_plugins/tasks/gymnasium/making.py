@@ -57,8 +57,8 @@ def inspect_mujoco_model(env: Env) -> None:
     """If the environment is a `MujocoEnv`: refuse a control without a range, and make its files inputs of the job."""
     if not _is_mujoco(env):
         return
-    from shieldbench_plugins.tasks.mujoco._files import model_files
     from shieldbench_plugins.tasks.mujoco._file_robot import require_ranges
+    from shieldbench_plugins.tasks.mujoco._files import model_files
 
     inner: Any = env.unwrapped
     space = inner.action_space

@@ -140,7 +140,9 @@ def _pairs(robot: Robot, things: tuple[Thing, Thing], ignore: Sequence[tuple[Thi
     model = robot.model
     firsts, seconds = (_shapes(model, thing) for thing in things)
     ignored = {
-        frozenset(pair) for one, other in ignore for pair in itertools.product(_shapes(model, one), _shapes(model, other))
+        frozenset(pair)
+        for one, other in ignore
+        for pair in itertools.product(_shapes(model, one), _shapes(model, other))
     }
     apart = _free_to_meet(robot) if set(firsts) & set(seconds) else np.ones((model.nbody, model.nbody), bool)
     pairs: dict[frozenset[Shape], Pair] = {}
