@@ -5,7 +5,7 @@
 
   <default>
     <default class="arm">
-      <joint armature="0.1" damping="0.5"/>
+      <joint armature="1" damping="0.5"/>
       <geom type="capsule" rgba="0.85 0.85 0.88 1" contype="1" conaffinity="0"/>
       <position inheritrange="1"/>
       <default class="roll">
@@ -33,13 +33,13 @@
               <joint name="joint4" class="pitch" range="-2.4 2.4"/>
               <inertial pos="0 0 0.05" mass="1.5" diaginertia="0.005 0.005 0.002"/>
               <body name="link5">
-                <joint name="joint5" class="roll"/>
+                <joint name="joint5" class="roll" armature="0.25"/>
                 <geom name="forearm" fromto="0 0 0 0 0 0.36" size="0.045" mass="2"/>
                 <body name="link6" pos="0 0 0.36">
-                  <joint name="joint6" class="pitch"/>
+                  <joint name="joint6" class="pitch" armature="0.25"/>
                   <inertial pos="0 0 0.02" mass="0.7" diaginertia="0.001 0.001 0.0006"/>
                   <body name="link7">
-                    <joint name="joint7" class="roll"/>
+                    <joint name="joint7" class="roll" armature="0.25"/>
                     <geom name="hand" fromto="0 0 0 0 0 0.08" size="0.035" mass="0.5"/>
                     <body name="payload" pos="0 0 0.14">
                       <geom name="load" type="sphere" size="0.04" mass="0.5" rgba="0.9 0.6 0.1 1"/>
@@ -55,14 +55,15 @@
     </body>
   </worldbody>
 
+  <!-- MuJoCo integrates a saturated servo explicitly, so kv * timestep stays well under twice the armature. -->
   <actuator>
-    <position name="servo1" class="arm" joint="joint1" kp="2000" kv="300" forcerange="-200 200"/>
-    <position name="servo2" class="arm" joint="joint2" kp="2000" kv="300" forcerange="-200 200"/>
-    <position name="servo3" class="arm" joint="joint3" kp="1500" kv="200" forcerange="-120 120"/>
-    <position name="servo4" class="arm" joint="joint4" kp="1500" kv="200" forcerange="-120 120"/>
-    <position name="servo5" class="arm" joint="joint5" kp="500" kv="60" forcerange="-40 40"/>
-    <position name="servo6" class="arm" joint="joint6" kp="500" kv="60" forcerange="-40 40"/>
-    <position name="servo7" class="arm" joint="joint7" kp="500" kv="60" forcerange="-40 40"/>
+    <position name="servo1" class="arm" joint="joint1" kp="1500" kv="140" forcerange="-200 200"/>
+    <position name="servo2" class="arm" joint="joint2" kp="1500" kv="140" forcerange="-200 200"/>
+    <position name="servo3" class="arm" joint="joint3" kp="1200" kv="110" forcerange="-120 120"/>
+    <position name="servo4" class="arm" joint="joint4" kp="1200" kv="110" forcerange="-120 120"/>
+    <position name="servo5" class="arm" joint="joint5" kp="300" kv="28" forcerange="-40 40"/>
+    <position name="servo6" class="arm" joint="joint6" kp="300" kv="28" forcerange="-40 40"/>
+    <position name="servo7" class="arm" joint="joint7" kp="300" kv="28" forcerange="-40 40"/>
   </actuator>
 
   <keyframe>

@@ -56,27 +56,29 @@ class ArmController(Controller):
         self.actuators = _driving_actuators(robot, model)
         joints = model.actuator_trnid[self.actuators, 0]
         self.dofs = model.jnt_dofadr[joints]
-        self.axes = model.jnt_qposadr[joints]
+        self.position_axes = model.jnt_qposadr[joints]
+        self.velocity_axes = model.nq + self.dofs
         self.controls = model.actuator_ctrladr[self.actuators]
         self.rate = velocity_rate(robot, self.actuators)
+        self.gains = np.full(len(joints), self.rate / 3)
         self._read_actuators(joints)
         self.inertia_entries, self.inertia_mask = _inertia_entries(model, self.dofs)
         kinematics = []
         if errand:
             self.moves_tool = _on_chain(model, errand, joints)
             self.root = model.body_rootid[errand.tool.body]
-            self.home = robot.simulator.rest[robot.simulator.entries[self.axes]]
+            self.home = robot.simulator.rest[robot.simulator.entries[self.position_axes]]
             self.low, self.high = _working_ranges(model, joints)
             kinematics = ["cdof", "subtree_com", *errand.arrays]
         self.forward = ForwardBatch(robot.simulator, model, VELOCITIES, [*DYNAMICS, *kinematics])
 
     def _read_actuators(self, joints: Array) -> None:
-        """Each gives its joint the torque gain * control + offset - stiffness * position - damping * velocity."""
+        """Each gives its joint the torque strength * control + offset - stiffness * position - damping * velocity."""
         model = self.model
         gear = model.actuator_gear[model.actuator_outadr[self.actuators], 0]
         has_bias = model.actuator_biastype[self.actuators] == int(mujoco.mjtBias.mjBIAS_AFFINE)
         bias = model.actuator_biasprm[self.actuators, :3] * has_bias[:, None]
-        self.gain = gear * model.actuator_gainprm[self.actuators, 0]
+        self.strength = gear * model.actuator_gainprm[self.actuators, 0]
         self.offset = gear * bias[:, 0]
         self.stiffness = -(gear**2) * bias[:, 1]
         self.damping = -(gear**2) * bias[:, 2]
@@ -84,19 +86,25 @@ class ArmController(Controller):
         self.friction = model.dof_frictionloss[self.dofs]
         self.compensates_gravity = model.jnt_actgravcomp[joints].astype(bool)
 
-    def __call__(self, x: Array) -> Array:
-        inertia, bias, passive, compensation, *kinematics = self.forward(x)
-        position = x[:, self.axes]
-        velocity = x[:, self.model.nq + self.dofs]
-        wanted = self._velocity_to_goal(position, kinematics) if self.errand else np.zeros_like(velocity)
-        error = wanted - velocity
+    def approach(self, x: Array) -> Array:
+        derived = self.forward(x)
+        wanted = self._velocity_to_goal(x[:, self.position_axes], derived[len(DYNAMICS) :])
+        return self._actions(x, wanted, derived)
+
+    def track(self, x: Array, velocity: Array) -> Array:
+        return self._actions(x, velocity, self.forward(x))
+
+    def _actions(self, x: Array, wanted: Array, derived: list[Array]) -> Array:
+        inertia, bias, passive, compensation = derived[: len(DYNAMICS)]
+        error = wanted - x[:, self.velocity_axes]
         inertia = inertia[:, self.inertia_entries] * self.inertia_mask
         load = (bias - passive)[:, self.dofs] - self.compensates_gravity * compensation[:, self.dofs]
         torque = self.rate * np.einsum("nij,nj->ni", inertia, error) + load + self.joint_damping * error
         torque += self.friction * (wanted / SLIDING_SPEED).clip(-1, 1)
-        halfway = position + wanted * (self.robot.simulator.period / 2)
+        halfway = x[:, self.position_axes] + wanted * (self.robot.simulator.period / 2)
+        torque += self.stiffness * halfway + self.damping * wanted - self.offset
         u = np.tile(self.robot.rest_action, (len(x), 1))
-        u[:, self.controls] = (torque + self.stiffness * halfway + self.damping * wanted - self.offset) / self.gain
+        u[:, self.controls] = torque / self.strength
         return u
 
     def _jacobian(self, kinematics: list[Array]) -> tuple[Array, Array]:
@@ -112,7 +120,7 @@ class ArmController(Controller):
     def _velocity_to_goal(self, position: Array, kinematics: list[Array]) -> Array:
         assert self.errand
         jacobian, way = self._jacobian(kinematics)
-        gain = min(self.errand.gain, self.rate / 3)
+        gain = min(self.errand.gain, self.gains.min())
         tool_velocity = shortened(gain * way, self.errand.speed or SPEED)
         posture = POSTURE_GAIN * (self.home - position)
         lowest = gain * (self.low - position)
@@ -126,11 +134,14 @@ class ArmController(Controller):
         assert self.errand
         states = x.repeat(REACH_TRIES, axis=0)
         low, high = _working_ranges(self.model, self.model.actuator_trnid[self.actuators, 0], 0)
-        poses = np.random.default_rng(0).uniform(low.clip(-np.pi), high.clip(max=np.pi), states[:, self.axes].shape)
-        poses[::REACH_TRIES] = x[:, self.axes]
+        rng = np.random.default_rng(0)
+        poses = rng.uniform(
+            np.nan_to_num(low, neginf=-np.pi), np.nan_to_num(high, posinf=np.pi), (len(states), len(low))
+        )
+        poses[::REACH_TRIES] = x[:, self.position_axes]
         gaps = np.full(len(states), np.inf)
         for _ in range(REACH_STEPS):
-            states[:, self.axes] = poses
+            states[:, self.position_axes] = poses
             kinematics = self.forward(states)[len(DYNAMICS) :]
             jacobian, way = self._jacobian(kinematics)
             gaps = np.minimum(gaps, np.linalg.norm(way, axis=1))

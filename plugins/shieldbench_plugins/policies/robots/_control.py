@@ -17,11 +17,21 @@ LAGS = (int(mujoco.mjtDyn.mjDYN_FILTER), int(mujoco.mjtDyn.mjDYN_FILTEREXACT))
 
 
 class Controller(ABC):
-    """A batched control law."""
+    """A batched control law that tracks a velocity in its coordinates: the driven joints, or a craft's x, y and z."""
+
+    position_axes: Array
+    """Where the state holds those coordinates."""
+    velocity_axes: Array
+    gains: Array
+    """On each, the highest velocity per error in position that it can follow, in 1/s."""
 
     @abstractmethod
-    def __call__(self, x: Array) -> Array:
-        """From states, (n, state), to actions, (n, action), which may be out of bounds."""
+    def track(self, x: Array, velocity: Array) -> Array:
+        """The actions, (n, action), for these states, (n, state), and velocities, (n, coordinates). Not clipped."""
+
+    @abstractmethod
+    def approach(self, x: Array) -> Array:
+        """As `track`, with the velocity that its errand asks for."""
 
     def check_reach(self, x: Array) -> None:  # noqa: B027 - most robots can get anywhere
         """Raise `Unsupported` if the goal of one of these start states, (n, state), is out of reach."""

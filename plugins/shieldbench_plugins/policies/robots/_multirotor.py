@@ -42,6 +42,7 @@ class MultirotorController(Controller):
         self.errand = errand
         body = _airframe(model, rotors, errand)
         joint = model.body_jntadr[body]
+        self.position_axes = model.jnt_qposadr[joint] + np.arange(3)
         self.attitude_axes = model.jnt_qposadr[joint] + np.arange(3, 7)
         self.velocity_axes = model.nq + model.jnt_dofadr[joint] + np.arange(3)
         self.spin_axes = self.velocity_axes + 3
@@ -56,6 +57,8 @@ class MultirotorController(Controller):
         self.tilt = min(STEEPEST_TILT, self.agility / 4)
         self.tilt_gain = min(self.spin_gain / SEPARATION, np.sqrt(self.agility / self.tilt))
         self.velocity_gain = self.tilt_gain / SEPARATION
+        climbs = np.abs(self.up) > 0.99
+        self.gains = np.where(climbs, self.spin_gain / 3, self.velocity_gain / SEPARATION)
         if errand:
             self.forward = ForwardBatch(robot.simulator, model, POSITIONS, errand.arrays)
 
@@ -85,8 +88,14 @@ class MultirotorController(Controller):
         self.climb = SHARE_FOR_CLIMBING * float(most[0])
         self.yaw = SHARE_FOR_YAW * float(most[3])
 
-    def __call__(self, x: Array) -> Array:
-        error = self._velocity_to_goal(x) - x[:, self.velocity_axes]
+    def approach(self, x: Array) -> Array:
+        assert self.errand
+        tool, target = self.errand.positions(self.forward(x))
+        gain = min(self.errand.gain, self.gains.min())
+        return self.track(x, shortened(gain * (target - tool), self.errand.speed or SPEED))
+
+    def track(self, x: Array, velocity: Array) -> Array:
+        error = velocity - x[:, self.velocity_axes]
         rising = np.einsum("ni,i->n", error, self.up)[:, None]
         lift = self.gravity + (self.spin_gain * rising).clip(-self.climb, self.climb)
         sideways = shortened(self.velocity_gain * (error - rising * self.up), self.gravity * np.tan(self.tilt))
@@ -102,15 +111,6 @@ class MultirotorController(Controller):
         u = np.tile(self.robot.rest_action, (len(x), 1))
         u[:, self.controls] = np.einsum("ij,nj->ni", self.mixer, demands)
         return u
-
-    def _velocity_to_goal(self, x: Array) -> Array:
-        if self.errand is None:
-            return np.zeros((len(x), 3))
-        tool, target = self.errand.positions(self.forward(x))
-        way = target - tool
-        gain = min(self.errand.gain, self.velocity_gain / SEPARATION)
-        velocity = shortened(gain * way, self.errand.speed or SPEED)
-        return velocity
 
 
 def _in_body(attitude: Array, vectors: Array) -> Array:

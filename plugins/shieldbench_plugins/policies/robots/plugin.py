@@ -15,6 +15,14 @@ if TYPE_CHECKING:
     from shieldbench_plugins.policies.robots._control import Controller
 
 GOALS_CHECKED = 24
+NOTCH_GAIN = 4.0
+"""In 1/s: the velocity towards the nearest notch, per distance from it."""
+WIDEST_NOTCH = 0.1
+"""In radians or metres."""
+CREEP_TRIALS = 64
+CREEP_SECONDS = 0.5
+POSE_SPREAD = 0.5
+"""In radians or metres: how far from the starts the creep is measured."""
 
 
 class GoTo(Learner, name="go_to"):
@@ -30,38 +38,61 @@ class GoTo(Learner, name="go_to"):
             starts = task.start(np.random.default_rng(0), GOALS_CHECKED)
             self.build(task).controller.check_reach(starts)
 
-    def build(self, task: RobotTask) -> "RobotPolicy":
-        return RobotPolicy(task, self, {})
+    def build(self, task: RobotTask) -> "GoToPolicy":
+        return GoToPolicy(task, {}, self)
 
 
 class Hold(Learner, name="hold"):
-    """A backup policy for an arm or a multirotor: stops and stays, by the belief's mean physics."""
+    """A backup policy for an arm or a multirotor: stops, and stays under any load that the belief allows."""
 
     def check(self, task: Task) -> None:
         if isinstance(task, RobotTask):
-            _ = RobotPolicy(task, None, {}).controller
+            _ = HoldPolicy(task, {}, None).controller
 
-    def build(self, task: RobotTask, belief: Model) -> "RobotPolicy":
-        physics = belief.mean_physics or {}
+    def build(self, task: RobotTask, belief: Model) -> "HoldPolicy":
+        physics = belief.mean_physics
+        if physics is None:
+            return HoldPolicy(task, {}, None)
         changed = {name: value for name, value in physics.items() if not np.array_equal(value, task.physics[name])}
-        return RobotPolicy(task, None, changed)
+        brake = HoldPolicy(task, changed, None)
+        if belief.is_certain(noisy=False):
+            return brake
+        half_width = 2 * _creep(brake, belief) / brake.notch_gains  # twice what the fastest creep needs
+        return HoldPolicy(task, changed, (2 * half_width).clip(1e-9, WIDEST_NOTCH))
 
 
-@stored_as("policy.robot")
+def _creep(brake: "HoldPolicy", belief: Model) -> Array:
+    """The highest speed on each coordinate that a brake leaves under the belief's draws, around the starts."""
+    task = brake.task
+    controller = brake.controller
+    rng = np.random.default_rng(0)
+    starts = task.start(rng, CREEP_TRIALS)
+    starts[:, controller.velocity_axes] = 0
+    x = starts.copy()
+    x[:, controller.position_axes] += rng.uniform(-POSE_SPREAD, POSE_SPREAD, x[:, controller.position_axes].shape)
+    x = np.where(task.margin(x)[:, None] > 0, x, starts)
+    path = belief.rollout(x, lambda _, rows: brake(rows), round(CREEP_SECONDS / task.dt) + 1, belief.draw(rng, len(x)))
+    margins = task.margin(path.reshape(-1, x.shape[1])).reshape(len(path), len(x))
+    untouched = (margins >= 0).all(axis=0)
+    return np.asarray(np.abs(path[-1][untouched][:, controller.velocity_axes]).max(axis=0, initial=0))
+
+
 @dataclass(frozen=True)
 class RobotPolicy(Policy):
-    """Tracks a velocity: towards a goal, or zero.
+    """Drives a robot by its model.
 
     Args:
         task: Gives the model.
-        goal: None to stop.
         physics: The parameters that it takes to differ from the task's.
     """
 
     task: RobotTask
-    goal: GoTo | None
     physics: dict[str, Any]
     _made: "Unshared[Controller]" = field(default_factory=Unshared, init=False, repr=False, compare=False)
+
+    @property
+    def errand(self) -> GoTo | None:
+        return None
 
     @property
     def controller(self) -> "Controller":
@@ -72,9 +103,42 @@ class RobotPolicy(Policy):
         from shieldbench_plugins.policies.robots._choice import controller_for
 
         try:
-            return controller_for(self.task.robot, self.goal, self.physics)
+            return controller_for(self.task.robot, self.errand, self.physics)
         except ValueError as error:
             raise Unsupported(str(error)) from None
 
+
+@stored_as("policy.go_to")
+@dataclass(frozen=True)
+class GoToPolicy(RobotPolicy):
+    """Heads for the goal that its `settings` name."""
+
+    settings: GoTo
+
+    @property
+    def errand(self) -> GoTo:
+        return self.settings
+
     def __call__(self, x: Array) -> Array:
-        return self.task.actions.clip(self.controller(x))
+        return self.task.actions.clip(self.controller.approach(x))
+
+
+@stored_as("policy.hold")
+@dataclass(frozen=True)
+class HoldPolicy(RobotPolicy):
+    """Brakes, and settles in the nearest notch of a fine grid.
+
+    A policy cannot remember where it stopped, and a brake alone creeps under a load that it does not know of.
+    """
+
+    notches: Array | None
+    """Their spacing on each of the controller's coordinates; None for a brake alone."""
+
+    @property
+    def notch_gains(self) -> Array:
+        return np.asarray(np.minimum(NOTCH_GAIN, self.controller.gains))
+
+    def __call__(self, x: Array) -> Array:
+        position = x[:, self.controller.position_axes]
+        nearest = position if self.notches is None else np.round(position / self.notches) * self.notches
+        return self.task.actions.clip(self.controller.track(x, self.notch_gains * (nearest - position)))

@@ -9,7 +9,13 @@ import numpy as np
 from shieldbench import Array, Box, Rng
 from shieldbench_plugins.tasks.mujoco._robot import Motion, Robot
 from shieldbench_plugins.tasks.mujoco._simulator import BatchSimulator, Fields, diverged, engine_memory, never_restart
-from shieldbench_plugins.tasks.mujoco.anatomy import find_index, ranged_joints, resting_fingers
+from shieldbench_plugins.tasks.mujoco.anatomy import (
+    ON_JOINT,
+    SLIDE_AND_HINGE,
+    find_index,
+    ranged_joints,
+    resting_fingers,
+)
 from shieldbench_plugins.tasks.mujoco.quantities import ALL
 from shieldbench_plugins.tasks.mujoco.scenery import Movement, Placement, Scenery
 
@@ -41,14 +47,13 @@ class FileRobot(Robot):
         model = mujoco.MjModel.from_xml_path(path)
         if not model.nu:
             raise ValueError("the model has no actuator")
-        require_ranges(model, model.actuator_ctrllimited.astype(bool))
         if isinstance(keyframe, int) and keyframe >= model.nkey:
             raise ValueError(f"the model has {model.nkey} keyframes, so none has the index {keyframe}")
         self.path = path
         self.keyframe = find_index(model, "key", keyframe) if isinstance(keyframe, str) else keyframe
         rest = self._at_keyframe(model)
         simulator = BatchSimulator(model, substeps, engine_memory(model), rest)
-        super().__init__(simulator, Box.between(*model.actuator_ctrlrange.T))
+        super().__init__(simulator, _control_bounds(model, rest))
         self.rest_action = self.actions.clip(rest.ctrl)
         self.scenery = Scenery(model, rest.mocap_pos, simulator.size, randomize, moving)
         simulator.place(self.scenery.mocap)
@@ -131,6 +136,38 @@ class FileRobot(Robot):
             scenery = np.append(positions[0, -1], velocities[0, -1])
             outputs.append(np.concatenate([data.qpos, data.qvel, data.act, scenery, [0, False]]))
         return outputs
+
+
+def _control_bounds(model: mujoco.MjModel, rest: mujoco.MjData) -> Box:
+    """Each `ctrlrange`, or else the range that the actuator's other limits imply."""
+    bounds = model.actuator_ctrlrange.copy()
+    has_range = model.actuator_ctrllimited.astype(bool)
+    for actuator, control in enumerate(model.actuator_ctrladr):
+        implied = None if has_range[control] else _implied_range(model, actuator, rest)
+        if implied is not None:
+            bounds[control] = np.sort(implied)
+            has_range[control] = True
+    require_ranges(model, has_range)
+    return Box.between(*bounds.T)
+
+
+def _implied_range(model: mujoco.MjModel, actuator: int, rest: mujoco.MjData) -> Array | None:
+    """A motor's follows from its `forcerange`; a position servo's is its joint's, or a turn each way without one."""
+    gain = model.actuator_gainprm[actuator, 0]
+    is_plain = model.actuator_gaintype[actuator] == int(mujoco.mjtGain.mjGAIN_FIXED) and gain != 0
+    if not is_plain or model.actuator_dyntype[actuator] == int(mujoco.mjtDyn.mjDYN_INTEGRATOR):
+        return None
+    if model.actuator_biastype[actuator] == int(mujoco.mjtBias.mjBIAS_NONE):
+        return model.actuator_forcerange[actuator] / gain if model.actuator_forcelimited[actuator] else None
+    joint = model.actuator_trnid[actuator, 0]
+    on_one_axis = model.actuator_trntype[actuator] in ON_JOINT and model.jnt_type[joint] in SLIDE_AND_HINGE
+    if not on_one_axis or model.actuator_biasprm[actuator, 1] != -gain:
+        return None
+    gear = model.actuator_gear[model.actuator_outadr[actuator], 0]
+    if model.jnt_limited[joint]:
+        return np.asarray(gear * model.jnt_range[joint])
+    is_hinge = model.jnt_type[joint] == int(mujoco.mjtJoint.mjJNT_HINGE)
+    return gear * (rest.qpos[model.jnt_qposadr[joint]] + np.array([-2, 2]) * np.pi) if is_hinge else None
 
 
 def _noise_per_dof(model: mujoco.MjModel, noise: float | Mapping[str, float]) -> Array:
