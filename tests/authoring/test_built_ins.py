@@ -23,8 +23,10 @@ SMALL = {
 REQUIRED = {
     "gymnasium": ["id=CartPole-v1", "limits={pole: {observation: 2, max: 0.1}}"],
     "mujoco": ["id=Hopper-v5", "limits={speed: {speed: forward, max: 1}}"],
+    "go_to": ["site=tool", "target=target"],
     "sac_filtered": ["filter=shielding"],
 }
+ON_A_ROBOT = ("go_to", "hold")
 ENVIRONMENT = "task: {type: gymnasium, id: Pendulum-v1, limits: {speed: {observation: 2, max: 4}}}"
 
 
@@ -77,6 +79,7 @@ def test_a_built_in_keeps_its_contract(cls, tmp_path, request):
         suite.write_text(ENVIRONMENT)
         exam = sb.check(cls, IMPORTED[cls.plugin_name](tmp_path, request), suite=suite)
     else:
-        exam = sb.check(cls, small + REQUIRED.get(cls.plugin_name, []))
+        suite = "robots" if cls.plugin_name in ON_A_ROBOT else None
+        exam = sb.check(cls, small + REQUIRED.get(cls.plugin_name, []), suite=suite)
     assert not exam.faults, str(exam)
     assert {"seeding", "save/load"} <= exam.topics

@@ -9,6 +9,7 @@ from shieldbench_plugins.policies.robots._control import (
     Errand,
     actuator_name,
     cross,
+    lags,
     shortened,
     velocity_rate,
     why_not_affine,
@@ -82,6 +83,8 @@ class ArmController(Controller):
         self.offset = gear * bias[:, 0]
         self.stiffness = -(gear**2) * bias[:, 1]
         self.damping = -(gear**2) * bias[:, 2]
+        self.delay = self.robot.simulator.period / 2 + lags(model, self.actuators)
+        """From now to when a control acts, on average."""
         self.joint_damping = model.dof_damping[self.dofs] + gear**2 * model.actuator_damping[self.actuators]
         self.friction = model.dof_frictionloss[self.dofs]
         self.compensates_gravity = model.jnt_actgravcomp[joints].astype(bool)
@@ -101,8 +104,8 @@ class ArmController(Controller):
         load = (bias - passive)[:, self.dofs] - self.compensates_gravity * compensation[:, self.dofs]
         torque = self.rate * np.einsum("nij,nj->ni", inertia, error) + load + self.joint_damping * error
         torque += self.friction * (wanted / SLIDING_SPEED).clip(-1, 1)
-        halfway = x[:, self.position_axes] + wanted * (self.robot.simulator.period / 2)
-        torque += self.stiffness * halfway + self.damping * wanted - self.offset
+        ahead = x[:, self.position_axes] + wanted * self.delay
+        torque += self.stiffness * ahead + self.damping * wanted - self.offset
         u = np.tile(self.robot.rest_action, (len(x), 1))
         u[:, self.controls] = torque / self.strength
         return u

@@ -10,7 +10,7 @@ from shieldbench_plugins.policies.robots._multirotor import MultirotorController
 from shieldbench_plugins.policies.robots.plugin import GoTo
 from shieldbench_plugins.tasks.mujoco._forward import without_contacts
 from shieldbench_plugins.tasks.mujoco._robot import Robot
-from shieldbench_plugins.tasks.mujoco.anatomy import find_part
+from shieldbench_plugins.tasks.mujoco.anatomy import find_point
 
 
 def controller_for(robot: Robot, goal: GoTo | None, physics: Physics) -> Controller:
@@ -35,7 +35,5 @@ def controller_for(robot: Robot, goal: GoTo | None, physics: Physics) -> Control
 
 
 def _errand(model: mujoco.MjModel, goal: GoTo) -> Errand:
-    tool = find_part(model, goal.site, ("site", "body", "geom"))
-    if isinstance(goal.target, str):
-        return Errand(tool, find_part(model, goal.target, ("site", "body", "geom")), goal.speed, goal.gain)
-    return Errand(tool, np.array(goal.target), goal.speed, goal.gain)
+    target = find_point(model, goal.target) if isinstance(goal.target, str) else np.array(goal.target)
+    return Errand(find_point(model, goal.site), target, goal.speed, goal.gain)

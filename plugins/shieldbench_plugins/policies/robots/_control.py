@@ -8,11 +8,10 @@ import numpy as np
 
 from shieldbench import Array
 from shieldbench_plugins.tasks.mujoco._robot import Robot
-from shieldbench_plugins.tasks.mujoco.anatomy import Shape
+from shieldbench_plugins.tasks.mujoco.anatomy import POSITION_ARRAYS, Shape
 
 FASTEST_RATE = 40.0
 """In 1/s: at which an error in velocity decays, if the control period allows it."""
-POSITION_ARRAYS = {"body": "xpos", "site": "site_xpos", "geom": "geom_xpos"}
 LAGS = (int(mujoco.mjtDyn.mjDYN_FILTER), int(mujoco.mjtDyn.mjDYN_FILTEREXACT))
 
 
@@ -72,12 +71,16 @@ def cross(first: Array, second: Array) -> Array:
     return np.asarray(first[..., ahead] * second[..., behind] - first[..., behind] * second[..., ahead])
 
 
+def lags(model: mujoco.MjModel, actuators: Array) -> Array:
+    """The time constant of each actuator's filter on its control, or 0."""
+    return np.where(np.isin(model.actuator_dyntype[actuators], LAGS), model.actuator_dynprm[actuators, 0], 0)
+
+
 def velocity_rate(robot: Robot, actuators: Array) -> float:
     """Acceleration per error in velocity, in 1/s: as high as the control period and these actuators' lag allow."""
-    model = robot.model
     period = robot.simulator.period
-    lag = model.actuator_dynprm[actuators, 0][np.isin(model.actuator_dyntype[actuators], LAGS)].max(initial=1e-9)
-    return float(min(-np.expm1(-FASTEST_RATE * period) / period, 0.5 / lag))
+    longest_lag = lags(robot.model, actuators).max(initial=1e-9)
+    return float(min(-np.expm1(-FASTEST_RATE * period) / period, 0.5 / longest_lag))
 
 
 def actuator_name(model: mujoco.MjModel, actuator: int) -> str:

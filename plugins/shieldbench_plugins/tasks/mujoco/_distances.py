@@ -13,7 +13,14 @@ from shieldbench_plugins.tasks.mujoco._forward import POSITIONS, ForwardBatch, w
 from shieldbench_plugins.tasks.mujoco._gauges import WatchedGauge
 from shieldbench_plugins.tasks.mujoco._robot import Motion, Robot
 from shieldbench_plugins.tasks.mujoco._simulator import quietly
-from shieldbench_plugins.tasks.mujoco.anatomy import Shape, describe, lineage, resting_fingers, shapes_of
+from shieldbench_plugins.tasks.mujoco.anatomy import (
+    POSITION_ARRAYS,
+    Shape,
+    describe,
+    lineage,
+    resting_fingers,
+    shapes_of,
+)
 from shieldbench_plugins.tasks.mujoco.quantities import Thing
 
 NEAR = 0.25
@@ -53,7 +60,7 @@ class DistanceGauge(WatchedGauge):
     @cached_property
     def _sensing_model(self) -> mujoco.MjModel:
         with quietly():
-            return _with_sensors(self.robot, self.pairs)
+            return with_sensors(self.robot, self.pairs)
 
     def _sensors(self, cutoff: float) -> ForwardBatch:
         model = without_contacts(self._sensing_model)
@@ -105,6 +112,19 @@ class DistanceGauge(WatchedGauge):
         before = self._distances(self._near if float(bounds.min or 0) < NEAR else self._far, motion.x)
         nearest = before - travel[:, self._ends[0]] - travel[:, self._ends[1]]
         return np.asarray(nearest.min(axis=1) >= bounds.min)
+
+    def nearest_point(self, x: Array) -> Array:
+        """Where the nearest pair comes closest, (3,), in one state, (state,)."""
+        pair = self.pairs[self.distances(x[None])[0].argmin()]
+        data = self.robot.simulator.data
+        self.robot.simulator.write(data, x)
+        mujoco.mj_kinematics(self.robot.model, data)
+        for shape in pair:
+            if shape.kind != "geom":
+                return np.array(getattr(data, POSITION_ARRAYS[shape.kind])[shape.index])
+        segment = np.empty(6)
+        mujoco.mj_geomDistance(self.robot.model, data, pair[0].index, pair[1].index, FAR, segment)
+        return np.asarray((segment[:3] + segment[3:]) / 2)
 
     def culprit(self, x: Array) -> str:
         distances = self.distances(x[None])[0]
@@ -175,7 +195,7 @@ def _free_to_meet(robot: Robot) -> Array:
     return np.asarray(~(joined | joined.T))
 
 
-def _with_sensors(robot: Robot, pairs: Sequence[Pair]) -> mujoco.MjModel:
+def with_sensors(robot: Robot, pairs: Sequence[Pair]) -> mujoco.MjModel:
     """The robot's model, with a distance sensor per pair after its own. A point becomes a sphere without size."""
     spec = mujoco.MjSpec.from_file(robot.path)
     spec.compile()

@@ -1,7 +1,6 @@
 """A robot from an MJCF file alone."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import mujoco
 import numpy as np
@@ -112,9 +111,6 @@ class FileRobot(Robot):
     def observe(self, x: Array) -> Array:
         physical = super().observe(x)
         return np.hstack([physical, x[:, self.scenery.axes]]) if len(self.scenery.axes) else physical
-
-    def state_of(self, env: Any, observation: Array, info: dict[str, Any]) -> Array:
-        return np.append(self.simulator.read(env.data), np.zeros(self.attributes))
 
     def original_episode(self, rng: Rng, actions: Array) -> list[Array]:
         model = mujoco.MjModel.from_xml_path(self.path)

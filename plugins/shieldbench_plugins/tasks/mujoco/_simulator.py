@@ -125,7 +125,9 @@ class BatchSimulator:
 
     def read(self, data: mujoco.MjData) -> Array:
         """The state, (state,), of a simulation of this model."""
-        return np.asarray(integration_state(self.model, data)[self.entries])
+        state = np.empty(len(self.rest))
+        mujoco.mj_getState(self.model, data, state, int(INTEGRATION))
+        return np.asarray(state[self.entries])
 
     def write(self, data: mujoco.MjData, x: Array) -> None:
         """Set a simulation of this model to one state; further axes of x are ignored."""

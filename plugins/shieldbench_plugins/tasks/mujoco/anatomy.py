@@ -13,6 +13,8 @@ SLIDE_AND_HINGE = (2, 3)
 """In `mjtJoint`."""
 ON_JOINT = (0, 1)
 """In `mjtTrn`."""
+POSITION_ARRAYS = {"body": "xpos", "site": "site_xpos", "geom": "geom_xpos"}
+"""In `MjData`."""
 JOINTS_ABOVE_A_FINGER = 3
 NEAR_A_STOP = 0.02
 """As a share of the joint's range."""
@@ -60,6 +62,11 @@ def find_part(model: MjModel, name: str, kinds: tuple[str, ...]) -> Shape:
         spellings = " or ".join(f"'{shape.kind}:{name}'" for shape in found)
         raise ValueError(f"several parts are called '{name}'; write {spellings}")
     return found[0]
+
+
+def find_point(model: MjModel, name: str) -> Shape:
+    """As `find_part`, for a part that stands for its position alone."""
+    return find_part(model, name, ("site", "body", "geom"))
 
 
 def _shape(model: MjModel, kind: str, index: int) -> Shape:

@@ -9,7 +9,7 @@ from pydantic import Field, JsonValue, NonNegativeFloat, NonNegativeInt, Positiv
 
 from shieldbench import Array, File, Task, Unsupported, stored_as
 from shieldbench_plugins.tasks.gymnasium.making import Unshared
-from shieldbench_plugins.tasks.mujoco.quantities import Limit, Reward, RewardTerm
+from shieldbench_plugins.tasks.mujoco.quantities import Limit, Reward, RewardTerm, Thing
 from shieldbench_plugins.tasks.mujoco.scenery import Movement, Placement
 from shieldbench_plugins.tasks.mujoco.task import UPRIGHT, RobotTask
 
@@ -117,6 +117,11 @@ class Mujoco(RobotTask, name="mujoco"):
     def goal_gauge(self) -> Gauge | None:
         """Measures the first distance that the reward wants small, if there is one."""
         return next((gauge for term, gauge in self._terms if term.is_goal), None)
+
+    @property
+    def goal_things(self) -> tuple[Thing, Thing] | None:
+        """The ends of that distance."""
+        return next((term.distance for term, _ in self._terms if term.is_goal), None)
 
     def reward(self, x: Array, u: Array, x_next: Array) -> Array:
         if self.rewards is None:

@@ -137,7 +137,7 @@ class Scenery:
         if previous is None:
             return self._drift
         axes = self.position_axes[: len(self._centre)]
-        halfway = (x + previous[: len(x)])[None] / 2
+        halfway = (x + previous)[None] / 2
         return np.asarray((x[axes] - previous[axes]) / seconds + self.accelerations(halfway)[0] * seconds / 2)
 
 

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from functools import cached_property
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -192,19 +191,26 @@ class RobotTask(Task):
         return self.robot.simulator.render(x)
 
     def state_of(self, env: Any, observation: Any, info: dict[str, Any], previous: Array | None) -> Array:
-        x = self.robot.state_of(env.unwrapped, observation, info)
-        scenery = self.robot.scenery
-        if len(scenery.moving_mocap):
-            x[scenery.velocity_axes] = scenery.velocities_since(previous, x, self.dt)
-        data = env.unwrapped.data
-        return np.append(x, [self.gauges[name].live_reading(data, previous, x) for name in self._reading_axes])
+        inner = env.unwrapped
+        return self._completed(self.robot.state_of(inner, observation, info), inner.data, previous)
 
     def state_from(self, data: MjData, previous: Array | None = None) -> Array:
-        """The state, (state,), of your own simulation of the task's `file`.
+        """The state, (state,), of your own simulation of the task's `file`. With an `id`, use `state_of`.
 
         Args:
             data: That simulation.
             previous: The state one control step ago, which gives mean speeds and the velocities of moving bodies.
         """
-        simulation = SimpleNamespace(data=data)
-        return self.state_of(SimpleNamespace(unwrapped=simulation), None, {}, previous)
+        return self._completed(self.robot.simulator.read(data), data, previous)
+
+    def _completed(self, known: Array, data: MjData, previous: Array | None) -> Array:
+        """A whole state from its first axes, with what only a comparison with the previous one gives."""
+        robot = self.robot
+        x = np.zeros(robot.size + len(self._reading_axes))
+        x[: len(known)] = known
+        if len(robot.scenery.moving_mocap):
+            x[robot.scenery.velocity_axes] = robot.scenery.velocities_since(previous, x, self.dt)
+        gauges = self.gauges
+        for name, axis in self._reading_axes.items():
+            x[axis] = gauges[name].live_reading(data, previous, x)
+        return x
