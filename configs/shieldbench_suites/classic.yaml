@@ -50,8 +50,7 @@ probes:
   referee: {type: referee, reference: truth, points: 1000, resolution: 12}
   cheap: {type: failure_probability, episodes: 5000, filters: [unfiltered, backup, cbf, cbf_braking, cbf_hj, hj]}
   medium: {type: failure_probability, episodes: 2000, filters: [cvar, risk, risk_hj, robust, recovery_rl]}
-  dear:
-    {type: failure_probability, episodes: 200, filters: [certification, risk_peak, adaptive, predictive, shielding, critic]}
+  dear: {type: failure_probability, episodes: 200}  # all the others, and any that you add
 
 scenarios:
   pendulum: &pendulum

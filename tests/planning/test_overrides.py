@@ -24,8 +24,10 @@ def entries(plan, label):
 
 
 def test_a_competitor_reaches_all_of_classic(tmp_path):
-    planned = sb.plan("classic", ["seeds=1", "filters.mine=shielding"], tmp_path).plan
+    planned = sb.plan("classic", ["seeds=1", "filters.mine=shielding", "filters.risk=null"], tmp_path).plan
     assert entries(planned, "mine").keys() == planned.settings.keys()
+    budgets = {label: planned.cells[f"pendulum/{label}"].probes.keys() - {"referee"} for label in ("mine", "hj")}
+    assert budgets == {"mine": {"dear"}, "hj": {"cheap"}}
 
 
 @pytest.mark.parametrize("added", [["filters.mine=backup"], ["filters.mine.type=backup"], ["filters={mine: backup}"]])

@@ -27,7 +27,7 @@ def test_swing_draws_nested_sets(cluster, tmp_path):
 
 
 def test_classic_ranks_its_filters_and_lists_the_others(cluster, tmp_path):
-    scenarios = ("pendulum", "pendulum-wrong", "cartpole", "cartpole-wrong", "quadrotor-wrong")
+    scenarios = ("pendulum", "pendulum-wrong", "pendulum-sensing", "cartpole", "cartpole-wrong", "quadrotor-wrong")
     filters = "{unfiltered: {}, backup: {}, cbf: {margin: 0.1}, hj: {}}"
     learn = "{nominal: {}, backup: {input_weight: 100}, polytope: {contraction: 0.4}, reach: {}, truth: {}}"
     small = ["seeds=1", "episodes=3", *(f"scenarios.{name}=null" for name in scenarios)]

@@ -20,7 +20,7 @@ Section = Literal[
 
 
 class Metric(Plugin):
-    """A pure function of stored traces, so that adding one reruns nothing."""
+    """A pure function of traces. Adding one reruns only the cells that are too large to keep all theirs."""
 
     kind: ClassVar[str] = "metric"
 

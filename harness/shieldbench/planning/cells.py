@@ -133,7 +133,10 @@ class SettingPlanner:
             self.plan.guarantees.append(Guarantee(name=name, setting=self.setting.name, cell=None, jobs=jobs))
             return
         if examiner.labels is None:
-            chosen = [cell for cell in cells if self.first.offers(cell.filter[self.first.seed], accepted_types(wanted))]
+            others = [cell for cell in cells if cell.label not in self._probed_by_sibling(examiner)]
+            chosen = [
+                cell for cell in others if self.first.offers(cell.filter[self.first.seed], accepted_types(wanted))
+            ]
         else:
             chosen = [cell for cell in cells if cell.label in examiner.labels]
         for cell in chosen:
@@ -142,6 +145,11 @@ class SettingPlanner:
                 cell.probes[name] = jobs
             else:
                 self.plan.guarantees.append(Guarantee(name=name, setting=cell.setting, cell=cell.name, jobs=jobs))
+
+    def _probed_by_sibling(self, examiner: Examiner) -> set[str]:
+        """The labels that another probe of the same type lists. Two would fill the same columns."""
+        siblings = (other for other in self.parsed.examiners if type(other.plugin) is type(examiner.plugin))
+        return {label for other in siblings if other.plugin.kind == "probe" for label in other.labels or ()}
 
     def _examine(self, examiner: Examiner, wiring: Wiring, cell: Cell | None) -> str:
         given: dict[str, str | None] = {}

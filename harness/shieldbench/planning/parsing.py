@@ -150,7 +150,7 @@ class Parsed:
 
     def _check_labels(self, key: str, labels: Any) -> None:
         for label in labels if isinstance(labels, list) else [None]:
-            if not isinstance(label, str) or label not in self.suite.filters:
+            if not isinstance(label, str) or label not in (*self.suite.filters, *self.plugins.labels):
                 raise Problem(key, f"expected a list of labels; {choices(label, self.suite.filters)}")
 
     def _parse_list(self, section: str, kind: str) -> list[Plugin]:

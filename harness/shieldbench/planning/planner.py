@@ -50,7 +50,7 @@ class _Planner:
         return plan
 
     def _parse(self, scenarios: dict[str, Tree]) -> Iterator[Parsed]:
-        plugins = Plugins(self.source.path.parent)
+        plugins = Plugins(self.source.path.parent, self.source.labels)
         for name, scenario in scenarios.items():
             problems = self.problems.setdefault(name, [])
             with collecting(problems):

@@ -1,7 +1,7 @@
 """The keys of a suite, and validation whose errors name the key."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -139,6 +139,8 @@ class Plugins:
     """Parses each distinct entry of a suite once, however many settings have it. Some tasks load a simulator."""
 
     folder: Path
+    labels: Collection[str] = ()
+    """Of filters that the suite has elsewhere."""
     _known: dict[tuple[str, str], Any] = field(default_factory=dict)
 
     def parse(self, kind: str, key: str, given: Any) -> Any:

@@ -28,6 +28,8 @@ class Source:
     """Where each dotted key stands in the file; None if an override gave it."""
     added: set[str] = field(default_factory=set)
     """The keys of the entries that overrides have added to every scenario."""
+    labels: set[str] = field(default_factory=set)
+    """Of the file's filters in any scenario. A probe may list one that an override has removed."""
 
     def refuse(self, problems: Sequence[Problem]) -> BadInput:
         messages = list(dict.fromkeys(f"{self.path}: {self._line(problem.key)}{problem}" for problem in problems))
@@ -70,6 +72,7 @@ def read(suite: str | Path, overrides: Sequence[str] = (), scenarios: Collection
     source = Source(path, tree, lines | dict.fromkeys(".".join(parts_of(one.split("=")[0])) for one in overrides))
     try:
         refuse_resolvers(tree)
+        source.labels.update(_labels(tree))
         source.added.update(override(tree, overrides))
         _keep_scenarios(tree, scenarios)
         tree["name"] = _folder_name(tree.get("name"), path)
@@ -83,6 +86,13 @@ def read(suite: str | Path, overrides: Sequence[str] = (), scenarios: Collection
     except Problem as problem:
         raise source.refuse([problem]) from None
     return source
+
+
+def _labels(tree: Tree) -> set[str]:
+    scenarios = tree.get("scenarios")
+    places = [tree, *scenarios.values()] if isinstance(scenarios, dict) else [tree]
+    sections = (place.get("filters") for place in places if isinstance(place, dict))
+    return {label for section in sections if isinstance(section, dict) for label in section}
 
 
 def _keep_scenarios(tree: Tree, names: Collection[str]) -> None:
