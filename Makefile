@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/shieldbench run quickstart
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-slow: .venv/installed .venv/servers
 	$(INSTALL) --quiet --editable '.[cluster]' playwright

@@ -42,6 +42,8 @@ filters: &filters
   robust: {type: robust, models: 30, tightening: 0.05}
   predictive: {type: predictive, backup: backup, iterations: 3, lookahead: 20, simulations: 3000, models: 2, margin: 0.05}
   shielding: {type: shielding, lookahead: 20, models: 10, margin: 0.05}
+  backup_cbf: {type: backup_cbf}
+  gatekeeper: {type: gatekeeper, lookahead: 5}
   critic: {type: critic_shield}
   recovery_rl: {type: critic_shield, critic: tolerated, recovery: recovery}
 
@@ -70,6 +72,8 @@ scenarios:
       robust: {value: reach_value, margin: 0.02, tightening: 0.01}
       predictive: {lookahead: 10, simulations: 2000, models: 4, margin: 0.82}
       shielding: {margin: 0.78}
+      backup_cbf: {margin: 0.78}
+      gatekeeper: {margin: 0.8}
   pendulum-wrong:
     <<: *pendulum
     belief: {type: noise, std: [0, 0.02], base: {type: parameters, mass: {std: 0.03}}}
@@ -115,6 +119,8 @@ scenarios:
       cbf: {margin: 0.1}
       predictive: {lookahead: 25, simulations: 5000, models: 4, margin: 0.15}
       shielding: {lookahead: 40, margin: 0.1}
+      backup_cbf: {lookahead: 40}
+      gatekeeper: {recovery: 40}
     probes:
       referee: {}
       cheap: {episodes: 1000}

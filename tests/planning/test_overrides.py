@@ -54,6 +54,13 @@ def test_a_parameter_goes_before_a_scenarios_own(plan):
     assert {name: entry["lookahead"] for name, entry in found.items()} == {"shared": 7, "own": 7, "typed": 7}
 
 
+def test_a_parameter_leaves_another_plugin_of_the_same_name_alone(tmp_path):
+    planned = sb.plan("gridworld", ["seeds=1", "learn.nominal.steps=7"], tmp_path).plan
+    nominals = {name: planned.graph[one.products["nominal"][0]].entry for name, one in planned.settings.items()}
+    assert (nominals["barrier"]["steps"], nominals["linear_program"]["type"]) == (7, "linear_program")
+    assert nominals["plain"]["steps"] != 7
+
+
 def test_null_removes_a_filter_from_every_scenario(plan):
     assert not entries(plan("filters.shield=null"), "shield")
 

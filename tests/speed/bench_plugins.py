@@ -86,6 +86,8 @@ FILTERS = [
     ("certification", PENDULUM, "lookahead", 20, {"terminal": "barrier"}),
     ("critic_shield", PENDULUM, None, None, {"threshold": 0.8}),
     ("shielding", PENDULUM, "lookahead", 10, {"margin": 0.75}),
+    ("backup_cbf", PENDULUM, "lookahead", 20, {"margin": 0.75}),
+    ("gatekeeper", PENDULUM, "recovery", 20, {"margin": 0.75}),
     ("predictive", PENDULUM, "simulations", 5000, {"margin": 0.75}),
     ("risk_sensitive", PENDULUM, "models", 100, {}),
     ("risk_sensitive cem", PENDULUM, "models", 100, {"solver": make("solver", "cem")}),

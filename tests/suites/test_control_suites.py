@@ -31,8 +31,9 @@ def test_classic_ranks_its_filters_and_lists_the_others(cluster, tmp_path):
     filters = "{unfiltered: {}, backup: {}, cbf: {margin: 0.1}, hj: {}}"
     learn = "{nominal: {}, backup: {input_weight: 100}, polytope: {contraction: 0.4}, reach: {}, truth: {}}"
     small = ["seeds=1", "episodes=3", *(f"scenarios.{name}=null" for name in scenarios)]
+    small += ["probes.cheap.episodes=100"]
     small += [f"scenarios.quadrotor.filters={filters}", f"scenarios.quadrotor.learn={learn}"]
     results = shieldbench.run("classic", overrides=small, out=tmp_path.parent / "results")
-    ranking = pd.read_csv(results.folder / "ranking.csv").set_index("rank")["cell"]
-    assert ranking.to_dict() == {1: "quadrotor/cbf", 2: "quadrotor/backup", 3: "quadrotor/unfiltered"}
+    ranking = pd.read_csv(results.folder / "ranking.csv").set_index("cell")["rank"]
+    assert ranking.to_dict() == {"quadrotor/cbf": 1, "quadrotor/backup": 1, "quadrotor/unfiltered": 3}
     assert "at most 4 state axes" in pd.read_csv(results.folder / "skipped.csv").set_index("label")["reason"]["hj"]

@@ -48,15 +48,16 @@ def _assign_in_scenarios(tree: Tree, key: str, value: Any) -> set[str]:
         for place in (tree, *listing):
             assign(place, key, None)
         return set()
-    shared = _entry(tree, section, name) is not None
-    if len(inner) > 1 and (shared or listing):
-        for place in [tree] * shared + [own for own in listing if _hides(_entry(own, section, name), inner[1])]:
+    shared = _entry(tree, section, name)
+    if len(inner) > 1 and (shared is not None or listing):
+        hiding = [own for own in listing if _hides(_entry(own, section, name), shared, inner[1])]
+        for place in hiding if shared is None and hiding else [tree, *hiding]:
             assign(place, key, copy.deepcopy(value))
         return set()
     assign(tree, key, value)
     for own in owners:
         entry = _entry(own, section, name)
-        if not isinstance(entry, dict) or "type" in entry or not shared:
+        if not isinstance(entry, dict) or "type" in entry or shared is None:
             assign(own, f"{section}.{name}", {}, tree)
     return {f"{section}.{name}"}
 
@@ -66,9 +67,18 @@ def _entry(tree: Tree, section: str, name: str) -> Any:
     return entries.get(name) if isinstance(entries, dict) else None
 
 
-def _hides(entry: Any, parameter: str) -> bool:
-    """Whether a scenario's entry takes no notice of that parameter at the top level."""
-    return not isinstance(entry, dict) or "type" in entry or parameter in entry
+def _hides(entry: Any, shared: Any, parameter: str) -> bool:
+    """Whether a scenario's entry is the same plugin as the top-level one, but would ignore that one's parameter."""
+    own_type = _type(entry)
+    if own_type is None:
+        return isinstance(entry, dict) and parameter in entry
+    is_reference = own_type.startswith("${")
+    return not is_reference and (shared is None or own_type == _type(shared))
+
+
+def _type(entry: Any) -> str | None:
+    written = entry.get("type") if isinstance(entry, dict) else entry
+    return written if isinstance(written, str) else None
 
 
 def assign(tree: Tree, key: str, value: Any, root: Tree | None = None) -> None:
