@@ -94,7 +94,8 @@ class Watcher:
                 self._note("content", path.with_name(f"{path.name}.py"))
                 self._note("content", path / "__init__.py")
             elif event in ("open", "sqlite3.connect"):
-                self._note("content", _source_of(path))
+                if path.exists() or _called_from_user(sys._getframe(1)):
+                    self._note("content", _source_of(path))
             elif _asked_by_user(sys._getframe(1)):
                 self._note("existence" if event == "os.stat" else "listing", path)
 
@@ -134,5 +135,18 @@ def _asked_by_user(frame: FrameType | None) -> bool:
     """Imports and libraries look at many paths that make no difference."""
     while frame and (frame.f_globals is globals() or top_level(frame.f_globals.get("__name__", "")) in PATH_MODULES):
         frame = frame.f_back
-    file = frame.f_code.co_filename if frame else "<none>"
-    return not file.startswith("<") and not is_library(Path(file))
+    return frame is not None and _is_users(frame)
+
+
+def _called_from_user(frame: FrameType | None) -> bool:
+    """Directly or through libraries, but not as one is imported: they then try files of their own."""
+    while frame and not frame.f_code.co_filename.startswith("<frozen importlib"):
+        if _is_users(frame):
+            return True
+        frame = frame.f_back
+    return False
+
+
+def _is_users(frame: FrameType) -> bool:
+    file = Path(frame.f_code.co_filename)
+    return file.is_absolute() and not is_library(file)
