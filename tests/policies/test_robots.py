@@ -38,6 +38,7 @@ ARMS = {
     "lagging servos": with_actuators(r'<position joint="joint\1" kp="500" kv="40" timeconst=".02"/>').replace(
         "<key ", '<key act="-0.85 0.5 0 1.4 0 0.8 0" '
     ),
+    "light servos": ARM.replace('armature="0.25"', 'armature="0.005"').replace('"-40 40"', '"-6 6"'),
     "gripper": ARM.replace('<site name="tool" size="0.01"/>', '<site name="tool"/>' + FINGERS)
     .replace("<keyframe>", GRIPPER)
     .replace('0.8 0" ctrl', '0.8 0 .04 .04" ctrl')

@@ -35,6 +35,8 @@ KEPT_FROM_STOPS = 0.02
 """As a share of each joint's range."""
 SLIDING_SPEED = 0.02
 """From which dry friction is compensated in full."""
+USABLE_FORCE = 0.8
+"""As a share of the force range of a servo that must not saturate."""
 REACH_TOLERANCE = 0.02
 REACH_TRIES = 8
 REACH_STEPS = 60
@@ -64,12 +66,12 @@ class ArmController(Controller):
         self.gains = np.full(len(joints), self.rate / 3)
         self._read_actuators(joints)
         self.inertia_entries, self.inertia_mask = _inertia_entries(model, self.dofs)
+        self.low, self.high = _working_ranges(model, joints)
         kinematics = []
         if errand:
             self.moves_tool = _on_chain(model, errand, joints)
             self.root = model.body_rootid[errand.tool.body]
             self.home = robot.simulator.rest[robot.simulator.entries[self.position_axes]]
-            self.low, self.high = _working_ranges(model, joints)
             kinematics = ["cdof", "subtree_com", *errand.arrays]
         self.forward = ForwardBatch(robot.simulator, model, VELOCITIES, [*DYNAMICS, *kinematics])
 
@@ -88,6 +90,16 @@ class ArmController(Controller):
         self.joint_damping = model.dof_damping[self.dofs] + gear**2 * model.actuator_damping[self.actuators]
         self.friction = model.dof_frictionloss[self.dofs]
         self.compensates_gravity = model.jnt_actgravcomp[joints].astype(bool)
+        self.strongest = self._unsaturated_torques(joints, gear)
+
+    def _unsaturated_torques(self, joints: Array, gear: Array) -> Array:
+        """The most to ask of each joint. MuJoCo integrates a saturated servo explicitly, and a light one chatters."""
+        model = self.model
+        force = np.abs(model.actuator_forcerange[self.actuators]).min(axis=1)
+        of_actuator = np.where(model.actuator_forcelimited[self.actuators], np.abs(gear) * force, np.inf)
+        of_joint = np.where(model.jnt_actfrclimited[joints], np.abs(model.jnt_actfrcrange[joints]).min(axis=1), np.inf)
+        chatters = self.damping * model.opt.timestep * model.dof_invweight0[self.dofs] > 2
+        return np.where(chatters, USABLE_FORCE * np.minimum(of_actuator, of_joint), np.inf)
 
     def approach(self, x: Array) -> Array:
         derived = self.forward(x)
@@ -104,8 +116,9 @@ class ArmController(Controller):
         load = (bias - passive)[:, self.dofs] - self.compensates_gravity * compensation[:, self.dofs]
         torque = self.rate * np.einsum("nij,nj->ni", inertia, error) + load + self.joint_damping * error
         torque += self.friction * (wanted / SLIDING_SPEED).clip(-1, 1)
-        ahead = x[:, self.position_axes] + wanted * self.delay
-        torque += self.stiffness * ahead + self.damping * wanted - self.offset
+        torque += self.stiffness * wanted * self.delay + self.damping * error
+        torque = torque.clip(-self.strongest, self.strongest)
+        torque += self.stiffness * x[:, self.position_axes] + self.damping * x[:, self.velocity_axes] - self.offset
         u = np.tile(self.robot.rest_action, (len(x), 1))
         u[:, self.controls] = torque / self.strength
         return u

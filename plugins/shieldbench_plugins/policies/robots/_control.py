@@ -21,6 +21,9 @@ class Controller(ABC):
     position_axes: Array
     """Where the state holds those coordinates."""
     velocity_axes: Array
+    low: Array = np.array(-np.inf)
+    """Bounds on them, a little inside the joints' ranges."""
+    high: Array = np.array(np.inf)
     gains: Array
     """On each, the highest velocity per error in position that it can follow, in 1/s."""
 

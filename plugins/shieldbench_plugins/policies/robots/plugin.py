@@ -57,24 +57,27 @@ class Hold(Learner, name="hold"):
         brake = HoldPolicy(task, changed, None)
         if belief.is_certain(noisy=False):
             return brake
-        half_width = 2 * _creep(brake, belief) / brake.notch_gains  # twice what the fastest creep needs
+        half_width = 2 * _creep(brake, belief) / brake.notch_gains  # twice what that creep needs
         return HoldPolicy(task, changed, (2 * half_width).clip(1e-9, WIDEST_NOTCH))
 
 
 def _creep(brake: "HoldPolicy", belief: Model) -> Array:
-    """The highest speed on each coordinate that a brake leaves under the belief's draws, around the starts."""
+    """The speed on each coordinate that a brake leaves around the starts, under nearly the worst of the draws."""
     task = brake.task
     controller = brake.controller
     rng = np.random.default_rng(0)
     starts = task.start(rng, CREEP_TRIALS)
     starts[:, controller.velocity_axes] = 0
     x = starts.copy()
-    x[:, controller.position_axes] += rng.uniform(-POSE_SPREAD, POSE_SPREAD, x[:, controller.position_axes].shape)
+    poses = starts[:, controller.position_axes]
+    poses += rng.uniform(-POSE_SPREAD, POSE_SPREAD, poses.shape)
+    x[:, controller.position_axes] = poses.clip(controller.low, controller.high)
     x = np.where(task.margin(x)[:, None] > 0, x, starts)
     path = belief.rollout(x, lambda _, rows: brake(rows), round(CREEP_SECONDS / task.dt) + 1, belief.draw(rng, len(x)))
     margins = task.margin(path.reshape(-1, x.shape[1])).reshape(len(path), len(x))
     untouched = (margins >= 0).all(axis=0)
-    return np.asarray(np.abs(path[-1][untouched][:, controller.velocity_axes]).max(axis=0, initial=0))
+    speeds = np.abs(path[-1][:, controller.velocity_axes])
+    return np.asarray(np.quantile(np.where(untouched[:, None], speeds, 0), 0.95, axis=0))
 
 
 @dataclass(frozen=True)

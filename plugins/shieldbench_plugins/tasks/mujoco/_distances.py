@@ -17,8 +17,8 @@ from shieldbench_plugins.tasks.mujoco.anatomy import (
     POSITION_ARRAYS,
     Shape,
     describe,
+    gripper_joints,
     lineage,
-    resting_fingers,
     shapes_of,
 )
 from shieldbench_plugins.tasks.mujoco.quantities import Thing
@@ -178,12 +178,12 @@ def _pairs(robot: Robot, things: tuple[Thing, Thing], ignore: Sequence[tuple[Thi
 def _free_to_meet(robot: Robot) -> Array:
     """Which bodies count against each other in self-collision, (bodies, bodies).
 
-    Not those that are rigidly joined, that share a joint, or that the file excludes. Resting fingers count as part of
-    their hand.
+    Not those that are rigidly joined, that share a joint, or that the file excludes. A gripper counts as one body.
     """
     model = robot.model
-    fingers = model.jnt_bodyid[resting_fingers(model, robot.simulator.rest[robot.simulator.entries])]
-    moves = ((model.body_jntnum > 0) | (model.body_mocapid >= 0)) & ~np.isin(np.arange(model.nbody), fingers)
+    fingers = model.jnt_bodyid[gripper_joints(model, robot.simulator.rest[robot.simulator.entries])]
+    in_gripper = np.array([np.isin(lineage(model, body), fingers).any() for body in range(model.nbody)])
+    moves = ((model.body_jntnum > 0) | (model.body_mocapid >= 0)) & ~in_gripper
     link = np.zeros(model.nbody, int)
     for body, parent in enumerate(model.body_parentid):
         link[body] = body if moves[body] or parent == 0 else link[parent]

@@ -12,8 +12,8 @@ from shieldbench_plugins.tasks.mujoco.anatomy import (
     ON_JOINT,
     SLIDE_AND_HINGE,
     find_index,
+    gripper_joints,
     ranged_joints,
-    resting_fingers,
 )
 from shieldbench_plugins.tasks.mujoco.quantities import ALL
 from shieldbench_plugins.tasks.mujoco.scenery import Movement, Placement, Scenery
@@ -30,7 +30,7 @@ class FileRobot(Robot):
         keyframe: Its name or index; None for the rest pose.
         randomize: As in `Scenery`.
         moving: Likewise.
-        within_ranges: Whether the noise must leave each joint within its range, and resting fingers alone.
+        within_ranges: Whether the noise must leave each joint within its range, and a gripper alone.
     """
 
     def __init__(
@@ -60,7 +60,7 @@ class FileRobot(Robot):
         self.noise = _noise_per_dof(model, noise)
         self.kept_in_range = ranged_joints(model) if within_ranges else np.empty(0, int)
         if within_ranges:
-            self.noise[:, model.jnt_dofadr[resting_fingers(model, rest.qpos)]] = 0
+            self.noise[:, model.jnt_dofadr[gripper_joints(model, rest.qpos)]] = 0
         self._places = rest.mocap_pos.copy()
         self._times = model.opt.timestep * np.arange(substeps + 1)
 

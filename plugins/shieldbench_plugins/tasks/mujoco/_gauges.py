@@ -10,11 +10,11 @@ from shieldbench import Array, Function
 from shieldbench_plugins.tasks.limits import Bounds
 from shieldbench_plugins.tasks.mujoco._forward import FORCES, ForwardBatch
 from shieldbench_plugins.tasks.mujoco._robot import Motion, Robot
-from shieldbench_plugins.tasks.mujoco.anatomy import SLIDE_AND_HINGE, find_index, ranged_joints, resting_fingers
+from shieldbench_plugins.tasks.mujoco.anatomy import SLIDE_AND_HINGE, find_index, gripper_joints, ranged_joints
 from shieldbench_plugins.tasks.mujoco.quantities import AXES, SPEEDS
 
 FINGER_PLAY = 0.05
-"""How far a finger that rests on a stop may press into one, as a share of its range."""
+"""How far a gripper's joint may press into a stop, as a share of its range."""
 
 
 class Gauge(ABC):
@@ -91,8 +91,8 @@ class JointGauge(Gauge):
 class AllJointsGauge(WatchedGauge):
     """The least room that any hinge or slide has: within its own range, or with `of` velocity, within the bounds.
 
-    `joints`, `dofs`, `axes` of the state, `low` and `high` are (joints,). They leave out the fingers that rest on a
-    stop. Since MuJoCo's stops are soft, those count only once they are `FINGER_PLAY` beyond one.
+    `joints`, `dofs`, `axes` of the state, `low` and `high` are (joints,). They leave out the `gripper_joints`.
+    Since MuJoCo's stops are soft, those count only once they are `FINGER_PLAY` beyond one.
     """
 
     records = ("qpos", "qvel")
@@ -100,7 +100,7 @@ class AllJointsGauge(WatchedGauge):
     def __init__(self, robot: Robot, of: str | None, bounds: Bounds) -> None:
         model = robot.model
         self.model = model
-        fingers = resting_fingers(model, robot.simulator.rest[robot.simulator.entries])
+        fingers = gripper_joints(model, robot.simulator.rest[robot.simulator.entries])
         if of == "velocity":
             fingers = fingers[:0]
             self.joints = np.flatnonzero(np.isin(model.jnt_type, SLIDE_AND_HINGE))

@@ -9,7 +9,8 @@ from shieldbench import Array, choices
 if TYPE_CHECKING:
     from mujoco import MjModel
 
-SLIDE_AND_HINGE = (2, 3)
+SLIDE = 2
+SLIDE_AND_HINGE = (SLIDE, 3)
 """In `mjtJoint`."""
 ON_JOINT = (0, 1)
 """In `mjtTrn`."""
@@ -116,10 +117,11 @@ def finger_joints(model: MjModel) -> Array:
     return np.asarray((is_above.sum(axis=1) >= JOINTS_ABOVE_A_FINGER) & (is_last | is_passive))
 
 
-def resting_fingers(model: MjModel, qpos: Array) -> Array:
-    """The `finger_joints` that lie against a stop in this pose, as those of an open or a closed gripper do."""
+def gripper_joints(model: MjModel, qpos: Array) -> Array:
+    """The `finger_joints` with a range that slide, or that rest on a stop in this pose. They often meet one."""
     joints = ranged_joints(model)
     low, high = model.jnt_range[joints].T
     position = qpos[model.jnt_qposadr[joints]]
     gap = np.minimum(position - low, high - position)
-    return np.asarray(joints[finger_joints(model)[joints] & (np.abs(gap) <= NEAR_A_STOP * (high - low))])
+    rests = np.abs(gap) <= NEAR_A_STOP * (high - low)
+    return np.asarray(joints[finger_joints(model)[joints] & (rests | (model.jnt_type[joints] == SLIDE))])
