@@ -26,7 +26,7 @@ REQUIRED = {
     "go_to": ["site=tool", "target=target"],
     "sac_filtered": ["filter=shielding"],
 }
-ON_A_ROBOT = ("go_to", "hold")
+ON_A_ROBOT = ("go_to", "hold", "limit_barrier")
 ENVIRONMENT = "task: {type: gymnasium, id: Pendulum-v1, limits: {speed: {observation: 2, max: 4}}}"
 
 

@@ -10,8 +10,10 @@ from shieldbench_plugins.filters.barrier import BarrierPlugin
 from shieldbench_plugins.filters.cbf.discrete import BarrierFilter, Outcomes
 from shieldbench_plugins.numerics.quadratic import natural_unit, project_all
 from shieldbench_plugins.numerics.risk import cvar, tail_weights
+from shieldbench_plugins.safety.barriers.limits import StoppingBarrier
 from shieldbench_plugins.solvers.correcting import nan_as_worst
 from shieldbench_plugins.tasks.affine import ControlAffine
+from shieldbench_plugins.tasks.mujoco.task import RobotTask
 
 MOST_CUTS = 30
 CUT_OVERSHOOT = 1e-6
@@ -29,14 +31,19 @@ class CvarBarrier(BarrierPlugin, name="cvar_barrier"):
         if isinstance(task, ControlAffine) and task.disturbances.size:
             raise Unsupported("an adversary has no distribution to take the CVaR of; use cbf_qp")
 
-    def build(self, task: ControlAffine, belief: Model, barrier: Barrier, rng: Rng) -> Filter:
-        return CvarFilter(self, task, barrier, belief.sample(rng, self.models).step)
+    def build(self, task: ControlAffine | RobotTask, belief: Model, barrier: Barrier, rng: Rng) -> Filter:
+        sample = belief.sample(rng, self.models)
+        if isinstance(barrier, StoppingBarrier):
+            from shieldbench_plugins.filters.cbf._robot import RobotCvarFilter
+
+            return RobotCvarFilter(barrier, belief, self.rate, self.margin, sample, self.tail)
+        return CvarFilter(self, task, barrier, sample.step)
 
 
 class CvarFilter(BarrierFilter):
     """The CVaR of the barrier is concave in the action, so cutting planes reduce it to a series of CBF-QPs."""
 
-    def __init__(self, settings: CvarBarrier, task: ControlAffine, barrier: Barrier, outcomes: Outcomes) -> None:
+    def __init__(self, settings: CvarBarrier, task: Task, barrier: Barrier, outcomes: Outcomes) -> None:
         super().__init__(task, barrier, outcomes, settings.rate, settings.margin)
         self.tail = settings.tail
 

@@ -85,6 +85,25 @@ def solve_lazily(slack: Array, slopes: Array, low: Array, high: Array, metric: A
             return z
 
 
+def solve_softly(slack: Array, slopes: Array, low: Array, high: Array, metric: Array) -> Array:
+    """The correction with the least squared shortfalls. A condition that it cannot meet does not excuse the others.
+
+    Arguments as in `project`.
+    """
+    conditions, variables = slopes.shape
+    wider_metric = np.eye(variables + conditions)
+    wider_metric[:variables, :variables] = metric
+    wider_low = np.append(low, np.zeros(conditions))
+    wider_high = np.append(high, np.full(conditions, UNBOUNDED))
+    steepest = np.abs(slopes).max()
+    for weight in SHORTFALL_WEIGHTS:
+        wider_slopes = np.hstack([slopes, steepest / weight * np.eye(conditions)])
+        z = solve_exactly(slack, wider_slopes, wider_low, wider_high, wider_metric)
+        if z is not None:
+            return z[:variables]
+    return np.zeros(variables)
+
+
 def natural_unit(slack: Array, slopes: Array) -> Array:
     """The unit in which a constant such as a weight or an overshoot suits each of n problems: 1 for ordinary ones.
 

@@ -9,12 +9,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from shieldbench import Array, Barrier, Decision, Filter, Status
+from shieldbench import Array, Barrier, Decision, Filter, Status, Task
 from shieldbench_plugins.numerics.grid import lattice
 from shieldbench_plugins.numerics.quadratic import natural_unit, project_all
 from shieldbench_plugins.safety.barriers.faceted import Faceted
 from shieldbench_plugins.solvers.correcting import nan_as_worst
-from shieldbench_plugins.tasks.affine import ControlAffine
 
 Outcomes = Callable[[Array, Array], Array]
 """From states, (n, state), and actions, (n, action), to possible next states, (n, outcomes, state)."""
@@ -43,7 +42,7 @@ class BarrierFilter(Filter):
         margin: The barrier's lowest level.
     """
 
-    def __init__(self, task: ControlAffine, barrier: Barrier, outcomes: Outcomes, rate: float, margin: float) -> None:
+    def __init__(self, task: Task, barrier: Barrier, outcomes: Outcomes, rate: float, margin: float) -> None:
         self.task = task
         self.barrier = barrier
         self.outcomes = outcomes

@@ -16,9 +16,9 @@ PASSED = Status.PASSED.value
 MODIFIED = Status.MODIFIED.value
 
 
-def traced_step(task: ControlAffine, physics: Physics) -> OnFloats | None:
+def traced_step(task: Task, physics: Physics) -> OnFloats | None:
     """The task's step, from the floats of a state and an action; None if that is more than `integrate`."""
-    if task.periodic or not _inherits(task, ControlAffine, "step", "flow"):
+    if not isinstance(task, ControlAffine) or task.periodic or not _inherits(task, ControlAffine, "step", "flow"):
         return None
     size = task.states.size
     return traced(lambda both: task.integrate(both[:size], both[size:], physics, task.dt), size + task.actions.size)
