@@ -8,7 +8,7 @@ from rich.console import Console
 
 from shieldbench.execution.durations import Durations
 from shieldbench.execution.keys import Keys
-from shieldbench.execution.running import Placement, run_missing
+from shieldbench.execution.running import RunOptions, run_missing
 from shieldbench.planning import source
 from shieldbench.planning.planner import make_plan
 from shieldbench.results.manifest import Manifest
@@ -48,7 +48,7 @@ class Project:
         keys = Keys(plan.graph, Store(self.out))
         ran = [plan.graph[job].name for job in keys.missing()]
         durations = Durations(plan.graph, {})
-        failures = run_missing(keys, Placement(workers), durations, Console(quiet=True)) if ran else {}
+        failures = run_missing(keys, RunOptions(workers), durations, Console(quiet=True)) if ran else {}
         reasons = {job: f"{failure}\n{failure.details}" for job, failure in failures.items()}
         results = Results(Manifest(plan=plan, keys=keys.finished(), failures=reasons), self.out)
         results.ran = ran

@@ -14,7 +14,7 @@ from shieldbench.errors import BadInput, choices
 from shieldbench.execution.durations import Durations
 from shieldbench.execution.job import Failure
 from shieldbench.execution.keys import Keys
-from shieldbench.execution.running import Placement, run_missing
+from shieldbench.execution.running import RunOptions, run_missing
 from shieldbench.planning import source
 from shieldbench.planning.plan import Plan
 from shieldbench.planning.planner import make_plan
@@ -99,7 +99,7 @@ def run(
         BadInput: Before any job starts.
         JobsFailed: After all other jobs have ended.
     """
-    placement = Placement(workers, address, patience)
+    options = RunOptions(workers, address, patience)
     written = source.read(suite, overrides, _names(scenarios))
     planned = make_plan(written)
     repeated = jobs_resting_on(planned, _names(rerun))
@@ -123,7 +123,7 @@ def run(
         if keys.missing():
             under_way.heartbeat()
             with tracking.live(planned, stored, versions) as listen:
-                failures = run_missing(keys, placement, durations, console, listen, under_way.heartbeat)
+                failures = run_missing(keys, options, durations, console, listen, under_way.heartbeat)
         reasons = {job: redact(str(failure)) for job, failure in failures.items()}
         manifest = describe(keys=keys.finished(), failures=reasons, durations=durations.measured)
         under_way.end(manifest)

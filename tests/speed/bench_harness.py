@@ -13,7 +13,7 @@ from shieldbench.contracts.log import Log
 from shieldbench.execution.cluster import connect
 from shieldbench.execution.durations import Durations
 from shieldbench.execution.keys import Keys
-from shieldbench.execution.running import Placement, run_missing
+from shieldbench.execution.running import RunOptions, run_missing
 from shieldbench.planning.graph import Builder
 from shieldbench.store.codec import encode
 from shieldbench.store.store import Store
@@ -66,7 +66,7 @@ def dispatch(folder, jobs=1000):
     keys = Keys(sb.plan("vehicle", tiny, folder).plan.graph, store)
     with connect(2):
         wall, cpu = time.perf_counter(), time.process_time()
-        assert not run_missing(keys, Placement(), Durations(keys.graph, {}), Console(quiet=True))
+        assert not run_missing(keys, RunOptions(), Durations(keys.graph, {}), Console(quiet=True))
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     print(f"{jobs} empty jobs: {jobs / wall:.0f} a second, {1e3 * cpu / jobs:.1f} ms of the driver's CPU each")
 

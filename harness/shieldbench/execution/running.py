@@ -22,7 +22,7 @@ LONGEST_PATIENCE = 10**7
 
 
 @dataclass(frozen=True)
-class Placement:
+class RunOptions:
     """Where and how jobs run. It has no effect on their results."""
 
     workers: int | None = None
@@ -38,7 +38,7 @@ class Placement:
 
 def run_missing(
     keys: Keys,
-    placement: Placement,
+    options: RunOptions,
     durations: Durations,
     console: Console,
     listen: Listener = lambda node, key, curves: None,
@@ -49,9 +49,9 @@ def run_missing(
     needed = {name: node for job in jobs for name, node in ancestors(keys.graph, job).items()}
     requirements = Requirements.of(part for node in needed.values() for part in within(node.plugin))
     wanted = [node.resources for node in jobs.values()]
-    workers = placement.workers and min(placement.workers, sum(resources.cores for resources in wanted))
+    workers = options.workers and min(options.workers, sum(resources.cores for resources in wanted))
     with (
-        connect(workers, placement.address, gpus=any(resources.gpus for resources in wanted)) as session,
+        connect(workers, options.address, gpus=any(resources.gpus for resources in wanted)) as session,
         Pool(session, workers, requirements) as pool,
     ):
         if pool.is_empty():
@@ -59,7 +59,7 @@ def run_missing(
         else:
             _refuse_unfit(pool, jobs)
         with Progress(jobs, durations, console) as progress:
-            return Scheduler(keys, pool, progress, listen, placement.patience).run(still_running)
+            return Scheduler(keys, pool, progress, listen, options.patience).run(still_running)
 
 
 def _refuse_unfit(pool: Pool, jobs: Graph) -> None:

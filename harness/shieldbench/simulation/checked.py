@@ -26,16 +26,21 @@ class CheckedFilter(Filter):
         return getattr(vars(self).get("inner"), name)
 
     def decide(self, x: Array, u: Array) -> Decision:
-        x = np.array(x, float)
+        x = np.asarray(x, float)
         u = np.asarray(u, float)
         self._check_inputs(x, u)
         valid = self.task.nearest_action(u)
-        decision = self.inner.decide(x, valid.copy())
-        action = checked_actions(self.task, decision.action, len(x), "the filter")
-        status = _checked_status(decision.status, len(x))
+        decision = self.decide_valid(x, valid)
         if valid is not u:
-            status[(status == Status.PASSED) & (action != u).any(axis=1)] = Status.MODIFIED
-        return Decision(action, status, decision.diagnostics)
+            changed = (decision.action != u).any(axis=1)
+            decision.status[changed & (decision.status == Status.PASSED)] = Status.MODIFIED
+        return decision
+
+    def decide_valid(self, x: Array, u: Array) -> Decision:
+        """`decide`, for a caller that has checked the states, (n, state), and the actions, (n, action), itself."""
+        decision = self.inner.decide(x.copy(), u.copy())
+        action = checked_actions(self.task, decision.action, len(x), "the filter")
+        return Decision(action, _checked_status(decision.status, len(x)), decision.diagnostics)
 
     def reset(self) -> None:
         self.inner.reset()
@@ -97,6 +102,12 @@ def checked_actions(task: Task, u: Array, n: int, author: str) -> Array:
 
 def _checked_status(given: Array, n: int) -> Array:
     given = np.asarray(given)
+    if (
+        given.shape == (n,)
+        and given.dtype == np.int8
+        and given.view(np.uint8).max(initial=0) <= Status.INFEASIBLE.value
+    ):
+        return given.copy()  # as `Decision.of` makes it
     known = (given == Status.PASSED.value) | (given == Status.MODIFIED.value) | (given == Status.INFEASIBLE.value)
     if given.shape not in ((), (1,), (n,)) or not known.all():
         raise ValueError("the filter returned a status that is not a Status for each state")

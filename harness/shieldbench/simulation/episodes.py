@@ -115,16 +115,16 @@ class Episodes:
         return dataclasses.replace(trace, model_calls=(self.belief.calls - calls_before) / decisions)
 
     def _repeats_alone(self, numbers: range, trace: Trace, log: Log) -> bool:
-        """Tries the episodes with the most and the fewest interventions, and the last."""
+        """Tries the first episode with the most interventions, and the last with the fewest."""
         interventions = ((trace.actions != trace.proposed).any(axis=-1) & trace.live).sum(axis=1)
         tolerance = ROUNDING * np.minimum(self.task.actions.high - self.task.actions.low, 1e3)
-        for row in sorted({int(interventions.argmax()), int(interventions.argmin()), len(numbers) - 1}):
+        for row in sorted({int(interventions.argmax()), len(numbers) - 1 - int(interventions[::-1].argmin())}):
             filter = CheckedFilter(self._filter_for(numbers[row]), self.task)
             filter.reset()
             for step in np.flatnonzero(trace.live[row]).tolist():
                 log.at(step)
                 log.progress(1.0)
-                again = filter.decide(trace.seen[row, step, None], trace.proposed[row, step, None])
+                again = filter.decide_valid(trace.seen[row, step, None], trace.proposed[row, step, None])
                 if (np.abs(again.action[0] - trace.actions[row, step]) > tolerance).any():
                     return False
         return True

@@ -101,8 +101,9 @@ class ClosedLoop:
         x = self.x
         shown = self._shown
         live = self.alive
+        already_checked = proposed is None and self._sensing is None
         proposed = self._propose() if proposed is None else proposed
-        decision = self._decide(proposed)
+        decision = self._decide(proposed, already_checked)
         acted = self._sensing.observer.send(decision.action) if self._sensing else decision.action
         self.x = self._advance(acted)
         self.alive = live & ~self.task.crashed(self.x)
@@ -161,11 +162,12 @@ class ClosedLoop:
         uniform = self.chance.for_policy(self.policy, len(self))
         return checked_actions(self.task, self.policy.act(self._shown.copy(), uniform), len(self), "the nominal policy")
 
-    def _decide(self, proposed: Array) -> Decision:
+    def _decide(self, proposed: Array, already_checked: bool) -> Decision:
         if self.filter is None:
             return Decision(proposed, np.zeros(len(self), np.int8))
         self.filter_is_fresh = False
-        return self.filter.decide(self._shown, proposed)
+        decide = self.filter.decide_valid if already_checked else self.filter.decide
+        return decide(self._shown, proposed)
 
     def _advance(self, u: Array) -> Array:
         noise = self.chance.per_step("noise", self.plant.noise, len(self)) if self.noisy else None

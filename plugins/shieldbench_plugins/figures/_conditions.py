@@ -16,7 +16,7 @@ CONDITION_KEYS = ("sensor", "delay", "estimator")
 
 
 @dataclass(frozen=True, order=True)
-class Noise:
+class SensorLevel:
     """A sensor. They sort by type, and then from the mildest."""
 
     types: tuple[str, ...]
@@ -59,7 +59,7 @@ class Noise:
 
 @dataclass(frozen=True, order=True)
 class Condition:
-    noise: Noise
+    noise: SensorLevel
     delay: int
 
     def at_most(self, other: Self) -> bool:
@@ -113,7 +113,7 @@ def _series(results: Results, cells: list[Any]) -> Iterator[Series]:
 
 def _condition(results: Results, cell: Any) -> Condition:
     setting = results.plan.settings[cell.setting]
-    return Condition(Noise.of(setting.sensor), setting.delay)
+    return Condition(SensorLevel.of(setting.sensor), setting.delay)
 
 
 def _estimator(results: Results, cell: Any) -> str:

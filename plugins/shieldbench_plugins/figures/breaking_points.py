@@ -8,7 +8,7 @@ from pydantic import Field
 
 from shieldbench import Chart
 from shieldbench_plugins.figures._common import SCOPE, VIOLATION, note_on_failed, panels, set_title, with_failure_bounds
-from shieldbench_plugins.figures._conditions import Condition, Noise, Series, all_series
+from shieldbench_plugins.figures._conditions import Condition, SensorLevel, Series, all_series
 
 if TYPE_CHECKING:
     from shieldbench import Page, Results
@@ -60,13 +60,13 @@ class BreakingPoints(Chart, name="breaking_points"):
             _draw_maps(page, f"Failures by noise and delay{where}", series, rows)
 
 
-def _sensors(series: list[Series]) -> dict[Noise, str]:
+def _sensors(series: list[Series]) -> dict[SensorLevel, str]:
     """Their names, mildest first."""
     sensors = sorted({condition.noise for one in series for condition in one.cells})
     return {sensor: sensor.name(sensors) for sensor in sensors}
 
 
-def _breaking_points(series: Series, sensors: dict[Noise, str], rows: Rows) -> dict[str, Any]:
+def _breaking_points(series: Series, sensors: dict[SensorLevel, str], rows: Rows) -> dict[str, Any]:
     """The series' row of the table."""
     measured = {condition: rows[cell] for condition, cell in series.cells.items() if cell in rows}
     if not measured:

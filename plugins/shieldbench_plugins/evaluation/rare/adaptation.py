@@ -6,7 +6,7 @@ from shieldbench import Rng
 from shieldbench_plugins.evaluation.rare.examples import Examples
 from shieldbench_plugins.evaluation.rare.learned import Learned, proposal_from
 from shieldbench_plugins.evaluation.rare.proposals import Mixture, Proposal
-from shieldbench_plugins.evaluation.rare.simulator import Outcomes, Simulator
+from shieldbench_plugins.evaluation.rare.simulator import SimulatedEpisodes, Simulator
 
 SCALES = 1.25 ** np.arange(1, 9)
 """Factors on all latents that are tried in turn, until `COMMON` of the episodes fail."""
@@ -85,7 +85,7 @@ def _first_scale(simulator: Simulator, episodes: int, rng: Rng) -> float:
     return float(SCALES[np.argmax(np.array(rates) >= max(rates) / 2)]) if any(rates) else 1.0
 
 
-def _level(outcomes: Outcomes) -> float:
+def _level(outcomes: SimulatedEpisodes) -> float:
     """The margin under which an episode is worth learning from: zero, unless too few have failed."""
     if outcomes.failed.sum() >= max(3, 0.005 * len(outcomes.least)):
         return 0.0

@@ -3,7 +3,7 @@
 import numpy as np
 
 from shieldbench import Array, Trace
-from shieldbench_plugins.evaluation.rare.simulator import Outcomes, Simulator
+from shieldbench_plugins.evaluation.rare.simulator import SimulatedEpisodes, Simulator
 
 REPLAYS = 2
 """Of one episode, at most."""
@@ -43,7 +43,7 @@ class KeptEpisodes:
         self.numbers = np.empty(0, int)
         self.first_failures = np.empty(0, int)
 
-    def offer(self, latents: Array, outcomes: Outcomes, rows: Array, priorities: Array) -> None:
+    def offer(self, latents: Array, outcomes: SimulatedEpisodes, rows: Array, priorities: Array) -> None:
         """Consider some `rows`, (k,), of a batch, each with its priority, (k,)."""
         priorities = np.concatenate([self.priorities, priorities])
         best = np.argsort(-priorities, kind="stable")[: self.most]

@@ -24,7 +24,7 @@ FAR_OUTSIDE = 100
 
 
 @dataclass(frozen=True)
-class Outcomes:
+class SimulatedEpisodes:
     """Of n episodes."""
 
     numbers: Array
@@ -126,7 +126,7 @@ class Simulator:
         count = -(-episodes // most)
         return [(episodes + index) // count for index in range(count)]
 
-    def run(self, latents: Array, *, past_failure: bool = False) -> Outcomes:
+    def run(self, latents: Array, *, past_failure: bool = False) -> SimulatedEpisodes:
         """New episodes.
 
         Args:
@@ -137,8 +137,8 @@ class Simulator:
         for batch in np.split(latents, np.cumsum(self.batches(len(latents)))[:-1]):
             numbers = self.used + np.arange(len(batch))
             with self._loop(batch, numbers) as loop:
-                parts.append(Outcomes(numbers, self._lowest_margins(loop, past_failure)))
-        return Outcomes.joined(parts)
+                parts.append(SimulatedEpisodes(numbers, self._lowest_margins(loop, past_failure)))
+        return SimulatedEpisodes.joined(parts)
 
     def record(self, latents: Array, numbers: Array, steps: int | None = None) -> Trace:
         """Run earlier episodes again, from their latents, (n, size), and numbers, (n,), and keep every step."""
