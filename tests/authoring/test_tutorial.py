@@ -1,6 +1,7 @@
 """docs/tutorial.md as a new user follows it: from a wheel, outside the checkout."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -20,7 +21,17 @@ def save(block, folder):
 
 def test_the_tutorials_suites_plan(tmp_path):
     files = [save(block, tmp_path) for language, block in BLOCKS if language not in ("sh", "text")]
-    assert [len(sb.plan(file).plan.cells) for file in files if file.suffix == ".yaml"] == [2, 2, 2]
+    assert [len(sb.plan(file).plan.cells) for file in files if file.suffix == ".yaml"] == [2, 2, 2, 3]
+
+
+def test_your_arm_in_20_lines(tmp_path, monkeypatch, capsys, cluster):
+    (_, scene), (_, suite), (_, script), _, (_, shown) = BLOCKS[-5:]
+    save(scene, tmp_path)
+    assert len(save(suite, tmp_path).read_text().splitlines()[1:]) <= 20
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(save(script, tmp_path))
+    assert shown in capsys.readouterr().out
+    assert len(list(tmp_path.glob("results/arm/figures/paths-from-*.png"))) == 2
 
 
 @pytest.mark.slow
