@@ -24,6 +24,7 @@ def test_the_tutorials_suites_plan(tmp_path):
     assert [len(sb.plan(file).plan.cells) for file in files if file.suffix == ".yaml"] == [2, 2, 2, 3]
 
 
+@pytest.mark.slow
 def test_your_arm_in_20_lines(tmp_path, monkeypatch, capsys, cluster):
     (_, scene), (_, suite), (_, script), _, (_, shown) = BLOCKS[-5:]
     save(scene, tmp_path)
