@@ -53,6 +53,11 @@ def test_distances_are_signed_and_pay_rewards(tmp_path):
     assert np.isnan(task.margins(x)[:, 0]).tolist() == [False, True, False]
 
 
+def test_a_deep_penetration_is_exact(tmp_path):
+    task = puck(tmp_path, '<geom name="rock" size="2" pos="3 0 0"/>', apart("puck", "rock"))
+    assert task.margins(np.array([[2.5, 0, 0]]))[0, 0] == pytest.approx(-1.6)
+
+
 @pytest.mark.parametrize("integrator", ["Euler", "RK4"])
 def test_passing_through_a_wall_between_two_steps_is_a_violation(integrator, tmp_path):
     wall = f'<geom name="wall" type="box" size=".01 1 1" pos=".5 0 0" {GHOST}/>'

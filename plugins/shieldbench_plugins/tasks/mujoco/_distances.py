@@ -85,7 +85,7 @@ class DistanceGauge(WatchedGauge):
 
     def at(self, x: Array) -> Array:
         least: Array = self._distances(self._near, x).min(axis=1)
-        far = least >= NEAR
+        far = np.abs(least) >= NEAR  # a sensor clips penetrations at its cutoff too
         if far.any():
             least[far] = self.distances(x[far]).min(axis=1)
         return least
