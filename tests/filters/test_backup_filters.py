@@ -76,6 +76,12 @@ def test_gatekeeper_follows_a_commitment_without_simulating_until_the_proposal_d
     assert searched == [True, False, False, True, True]
 
 
+def test_gatekeeper_goes_on_to_the_backup_within_a_period(rng):
+    filter = build(Gatekeeper(period=5, margin=0.05), rng)
+    loop = sb.ClosedLoop(TASK, EXACT, np.array([[0.7, 0.5]]), rng, policy=PUSH, filter=filter)
+    assert sb.record(loop, 5).status[0].tolist() == 2 * [Status.PASSED] + 3 * [Status.MODIFIED]
+
+
 class Crossing(DoubleIntegrator):
     """One must not dawdle between 0 and 0.3."""
 

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import piqp
 import pytest
+from rail import Rail
 
 import shieldbench as sb
 from shieldbench import Status
@@ -17,28 +18,6 @@ from shieldbench_plugins.tasks.classic.double_integrator import DoubleIntegrator
 from shieldbench_plugins.tasks.classic.pendulum import Pendulum
 from shieldbench_plugins.uncertainty.additive import Bounded
 from shieldbench_plugins.uncertainty.parameters import Exact
-
-
-class Rail(sb.Task):
-    """A unit mass, and a wall whose place is the state's context."""
-
-    dt: float = 0.05
-    states = property(lambda self: sb.Box.within([2, 2, 2]))
-    actions = property(lambda self: sb.Box.within(1.0))
-    constraints = property(lambda self: ("wall", "never"))
-    context_axes = property(lambda self: (2,))
-
-    def start(self, rng, n):
-        return np.column_stack([np.zeros((n, 2)), rng.uniform(0.5, 1, n)])
-
-    def step(self, x, u, physics):
-        return x + self.dt * np.column_stack([x[:, 1] + self.dt / 2 * u[:, 0], u[:, 0], 0 * x[:, 2]])
-
-    def reward(self, x, u, x_next):
-        return x_next[:, 0]
-
-    def margins(self, x):
-        return np.column_stack([x[:, 2] - x[:, 0], np.full(len(x), np.inf)])
 
 
 def random_stages(rng, n=20, steps=8, state=4, action=2, limits=3, faces=5):
@@ -103,6 +82,16 @@ def test_a_backup_as_the_terminal_condition_gives_the_latest_braking(lookahead, 
     most = ((walls[:2, None] - OVERSHOOT - coasting) / (task.dt * (task.dt / 2 + braked))).min(axis=1)
     assert decision.status.tolist() == [Status.MODIFIED, Status.MODIFIED, Status.PASSED, Status.INFEASIBLE]
     np.testing.assert_allclose(decision.action[:, 0], [*most, 1, -1], atol=5e-3)
+
+
+def test_later_steps_keep_a_reserve_around_the_backups_action(rng):
+    """The backup coasts, so the plan has to stop the mass itself, with 30% of the force or all of it."""
+    task = Rail()
+    coast = Constant().build(task)
+    x = np.array([[0.0, 0.25, 0.06], [0.0, 0.25, 0.12]])
+    for reserve, expected in ((0, [True, True]), (0.7, [False, True])):
+        plugin = PredictiveCertification(margin=0, reserve=reserve)
+        assert plugin.build(task, Exact().build(task), coast, rng).safe_set(x).tolist() == expected
 
 
 def test_a_subclass_with_other_margins_is_held_to_those(rng):

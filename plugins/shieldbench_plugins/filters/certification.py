@@ -50,6 +50,10 @@ class PredictiveCertification(FilterPlugin, name="certification"):
     iterations: PositiveInt = Field(5, description="linearisations per decision, at most")
     recovery: PositiveInt = Field(20, description="steps for which a terminal policy must keep the limits")
 
+    reserve: float = Field(
+        0.7, ge=0, le=1, description="share of the room around a terminal policy's action that later steps leave unused"
+    )
+
     fallbacks: ClassVar[dict[str, str]] = {"terminal": "backup"}
 
     def check(self, task: Task) -> None:
@@ -274,16 +278,33 @@ class CertificationFilter(CorrectingFilter):
         jacobians = jacobians.reshape(n, steps, size, -1)
         moved_axes = np.concatenate([self.parts.dynamic, self.parts.readings])
         limit_slopes = slopes_of(self.limits, paths[:, 1:].reshape(-1, size), moved_axes)
+        low, high = self._search_bounds(paths)
         return Stages(
             state_jacobians=jacobians[..., :size],
             action_jacobians=jacobians[..., size:] * self.half_range,
             limit_slopes=limit_slopes.reshape(n, steps, -1, size),
             terminal_slopes=slopes_of(self.terminal, paths[:, -1], self.parts.dynamic),
             slack=slack - OVERSHOOT,
-            low=(self.plan_bounds.low - actions) / self.half_range,
-            high=(self.plan_bounds.high - actions) / self.half_range,
+            low=(low - actions) / self.half_range,
+            high=(high - actions) / self.half_range,
             wanted=(u - actions[:, 0]) / self.half_range,
         )
+
+    def _search_bounds(self, paths: Array) -> tuple[Array, Array]:
+        """On the actions of plans near these paths; they broadcast to (n, steps, action).
+
+        A backup's tube shows only the scatter at rest. In motion, a plan that swerves at the last moment with all the
+        force there is has none left for the model's errors.
+        """
+        if isinstance(self.terminal, InvariantPolytope):
+            return self.plan_bounds.low, self.plan_bounds.high
+        box = self.task.actions
+        backup = along_paths(self.backup, paths[:, :-1])
+        reserve = np.full((self.settings.lookahead, 1), self.settings.reserve)
+        reserve[0] = 0
+        low = box.low + reserve * (backup - box.low)
+        high = box.high + reserve * (backup - box.high)
+        return self.plan_bounds.clip(low), self.plan_bounds.clip(high)
 
     def _jacobians(self, x: Array, u: Array) -> Array:
         """Of the next state with respect to the state and the action, (n, state, state + action)."""

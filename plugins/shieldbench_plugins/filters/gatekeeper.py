@@ -72,6 +72,7 @@ class GatekeeperFilter(CorrectingFilter):
         self.backup = backup
         self.planner = planner
         self.terminal = terminal
+        self.period = min(settings.period, settings.recovery)
         self.reset()
 
     def reset(self) -> None:
@@ -84,19 +85,20 @@ class GatekeeperFilter(CorrectingFilter):
     def correct(self, x: Array, u: Array) -> tuple[Array, Array]:
         if len(self.switch) != len(x):
             self.switch = np.zeros(len(x), int)
-            self.age = np.zeros(len(x), int)
+            self.age = np.full(len(x), self.period)
             self.last_proposed = u
         self.switch = np.maximum(self.switch - 1, 0)
         self.age = self.age + 1
-        feasible = (self.switch > 0) & (self.age < self.settings.period)
+        feasible = self.age < self.period
         if feasible.any():
-            feasible &= self._as_predicted(x, u)
+            feasible &= (self.switch == 0) | self._as_predicted(x, u)
+            feasible &= self.task.margin(x) >= self.settings.margin
         self.last_proposed = u.copy()
 
         rows = np.flatnonzero(~feasible)
         if len(rows):
             self.switch[rows], feasible[rows] = self._search(x[rows], u[rows], self.switch[rows])
-            self.age[rows] = np.where(feasible[rows], 0, self.settings.period)
+            self.age[rows] = np.where(feasible[rows], 0, self.period)
         action = u.copy()
         switched = self.switch == 0
         if switched.any():
@@ -111,7 +113,7 @@ class GatekeeperFilter(CorrectingFilter):
         predicted = self.last_proposed if self.planner is None else self.planner(x)
         box = self.task.actions
         same = np.abs(u - predicted) <= SAME_ACTION * (box.high - box.low)
-        return np.asarray(same.all(axis=1) & (self.task.margin(x) >= self.settings.margin))
+        return np.asarray(same.all(axis=1))
 
     def _search(self, x: Array, u: Array, committed: Array) -> tuple[Array, Array]:
         """The switch to commit to, (n,), and whether its candidate is valid, (n,)."""

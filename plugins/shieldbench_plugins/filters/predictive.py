@@ -30,6 +30,9 @@ class Predictive(FilterPlugin, name="predictive"):
         0.0, description="that every constraint must keep in the simulations"
     )
     backup: str | None = Field(None, description="a policy whose rollouts seed the search")
+    spread: Annotated[PositiveFloat, SearchRange(0.01, 1, log=True)] = Field(
+        1.0, description="a factor on the search's random steps; position servos need far less"
+    )
 
     @model_validator(mode="after")
     def _enough_simulations(self) -> Self:
@@ -49,7 +52,7 @@ class PredictiveFilter(RandomizedFilter):
         self.settings = settings
         self.lookahead = lookahead
         self.backup = backup
-        self.half_widths = half_widths(lookahead.task)
+        self.half_widths = settings.spread * half_widths(lookahead.task)
         plans_per_decision = settings.simulations // (settings.lookahead * len(lookahead.draws))
         self.particles = plans_per_decision // settings.iterations
         super().__init__(lookahead.task, rng)
