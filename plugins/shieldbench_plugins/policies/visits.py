@@ -40,7 +40,9 @@ def jitter(task: Task, u: Array, rng: Rng, size: Array | float) -> Array:
     return task.project(points + size * (random_points - points))
 
 
-def near_the_limit(task: Task, model: Model, driver: Policy, brake: Policy | None, rng: Rng, n: int) -> Array:
+def near_the_limit(
+    task: Task, model: Model, driver: Policy, brake: Policy | None, rng: Rng, n: int, exploration: float = 1.0
+) -> Array:
     """At least n states of a crude filter, which switches at a margin that varies by episode.
 
     Args:
@@ -50,6 +52,7 @@ def near_the_limit(task: Task, model: Model, driver: Policy, brake: Policy | Non
         brake: Acts below it; None for random actions.
         rng: For the levels, the episodes and a jitter of the actions.
         n: How many states are wanted.
+        exploration: A factor on that jitter.
     """
     typical_margin = np.median(np.abs(task.margin(task.start(rng, 100))))
     levels = rng.uniform(-0.25, 0.6, math.ceil(n / EPISODE)) * typical_margin
@@ -58,6 +61,6 @@ def near_the_limit(task: Task, model: Model, driver: Policy, brake: Policy | Non
         braking = task.random_actions(rng, len(x)) if brake is None else brake(x)
         far_from_limit = task.margin(x) > levels
         u = np.where(far_from_limit[:, None], driver(x), braking)
-        return jitter(task, u, rng, rng.uniform(0, 0.4, (len(x), 1)))
+        return jitter(task, u, rng, exploration * rng.uniform(0, 0.4, (len(x), 1)))
 
     return visit(task, model, act, rng, n)

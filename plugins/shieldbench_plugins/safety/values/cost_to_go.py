@@ -97,7 +97,7 @@ class CostToGoLearner(PolicyEvaluation, name="cost_to_go"):
     noisy: bool = Field(True, description="simulate the belief's noise (eq. 6), or none (eq. 52)")
 
     def build(self, task: Task, belief: Model, policy: Policy, nominal: Policy, rng: Rng, log: Log) -> CostToGo:
-        sampler = StateSampler(task, belief, policy, nominal, rng, log)
+        sampler = self.sampler(task, belief, policy, nominal, rng, log)
 
         def label(x: Array) -> Trajectories:
             return Trajectories.simulate(sampler, x, self.discount, self.horizon, self.noisy)

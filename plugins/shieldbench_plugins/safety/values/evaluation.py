@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from shieldbench import Array, Learner, Task, Value, stored_as
+from shieldbench import Array, Learner, Log, Model, Policy, Rng, Task, Value, stored_as
 from shieldbench_plugins.numerics.network import Network, Scaler
 from shieldbench_plugins.numerics.slopes import steepest
 from shieldbench_plugins.policies.visits import near_the_limit
@@ -51,6 +51,16 @@ class PolicyEvaluation(Learner):
     anywhere: float = Field(0.5, ge=0, lt=1, description="share of the first round drawn from the whole state region")
     hidden: tuple[PositiveInt, ...] = Field((128, 128, 128), min_length=1)
     epochs: PositiveInt = 30
+    exploration: float = Field(
+        1.0, ge=0, le=1, description="a factor on the random part of the actions; position servos need far less"
+    )
+    thinning: PositiveInt = Field(
+        1, description="states visited for each that is labelled; more of them meet more goals and obstacles"
+    )
+
+    def sampler(self, task: Task, belief: Model, policy: Policy, nominal: Policy, rng: Rng, log: Log) -> StateSampler:
+        """With this learner's `exploration`; the arguments are those of `build`."""
+        return StateSampler(task, belief, policy, nominal, rng, log, exploration=self.exploration)
 
     def fit_in_rounds[Labels, FittedValue: Value](
         self,
@@ -78,7 +88,10 @@ class PolicyEvaluation(Learner):
         visits = self.states // (1 + NEIGHBOURS)
         while value is None or len(labels) <= self.refits:
             sampler.progress = len(labels) / (self.refits + 1)
-            visited = self._first_states(sampler, visits) if value is None else sampler.filtered_states(value, visits)
+            if value is None:
+                visited = self._first_states(sampler, visits)
+            else:
+                visited = sampler.thinned(sampler.filtered_states(value, self.thinning * visits), self.thinning)
             for_testing, for_fitting = np.split(sampler.rng.permutation(visited), [int(HELD_OUT * len(visited))])
             held_out = sampler.with_neighbours(for_testing)
             labels.append(label(sampler.with_neighbours(for_fitting)))
@@ -129,7 +142,11 @@ class PolicyEvaluation(Learner):
         """Some come from the whole region, since a network calls anything safe that is far from its data."""
         task = sampler.task
         anywhere = int(self.anywhere * n)
-        visited = near_the_limit(task, sampler.belief, sampler.nominal, sampler.backup, sampler.rng, n - anywhere)
+        visits = self.thinning * (n - anywhere)
+        visited = near_the_limit(
+            task, sampler.belief, sampler.nominal, sampler.backup, sampler.rng, visits, self.exploration
+        )
+        visited = sampler.thinned(visited, self.thinning)
         if not anywhere:
             return visited
         return np.concatenate([visited, task.states.sample(sampler.rng, anywhere)])

@@ -27,6 +27,7 @@ class StateSampler:
         rng: For everything.
         log: Hears at each step that the job is alive.
         progress: The share of the job that is done, which is known only between rounds.
+        exploration: A factor on the random part of the actions.
     """
 
     task: Task
@@ -36,6 +37,7 @@ class StateSampler:
     rng: Rng
     log: Log
     progress: float = 0.0
+    exploration: float = 1.0
 
     def report_progress(self) -> None:
         """Repeat `progress` to the log."""
@@ -62,9 +64,25 @@ class StateSampler:
         share_of_backup = self.rng.random((len(x), 1)) ** 2
         between = task.project(nominal + share_of_backup * (backup - nominal))
         loop = self.loop_from(x)
-        u = jitter(task, between, self.rng, self.rng.uniform(0, 0.6, (len(x), 1)))
+        u = jitter(task, between, self.rng, self.exploration * self.rng.uniform(0, 0.6, (len(x), 1)))
         neighbours = loop.step(u).x_next.reshape(len(visited), NEIGHBOURS, -1)
         return np.concatenate([visited[:, None], neighbours], axis=1).reshape(-1, x.shape[1])
+
+    def thinned(self, visited: Array, factor: int) -> Array:
+        """One in `factor` of the states, (n, state). Most rest, so those whose margin still falls are preferred.
+
+        Half get another's context. Otherwise a network tells where the robot is from the goal that it heads for, and
+        fails once a filter has turned it aside.
+        """
+        if factor == 1:
+            return visited
+        visited = self.rng.permutation(visited)
+        context = self.task.state_parts.context
+        visited[::2, context] = self.rng.permutation(visited[::2, context])
+        drops = self.task.margin(visited) - self.task.margin(self.step_backup(self.loop_from(visited)))
+        drops = np.nan_to_num(drops, posinf=0).clip(0)
+        weights = drops + (drops.mean() / 2 or 1.0)
+        return self.rng.choice(visited, len(visited) // factor, replace=False, p=weights / weights.sum())
 
     def filtered_states(self, value: Value, n: int) -> Array:
         """At least n states of a cheap filter on `value`. With two models and no slack, it is rather bold."""
