@@ -63,13 +63,21 @@ def solve_exactly(slack: Array, slopes: Array, low: Array, high: Array, metric: 
     slack = np.ldexp(slack, -exponents)
     slopes = np.ldexp(slopes, -exponents[:, None], order="C")
 
-    upper = np.concatenate([high, np.full(len(slack), UNBOUNDED)])
-    lower = np.concatenate([low, -slack])
-    z, _, flag, _ = daqp.solve(metric, np.zeros(len(low)), slopes, upper, lower, primal_tol=1e-9)
-    if flag != 1:
+    z = solve_unchecked(slack, slopes, low, high, metric)
+    if z is None:
         return None
     room = np.concatenate([slack + slopes @ z, z - low, high - z])
     return np.asarray(z) if room.min() >= -TOLERANCE else None
+
+
+def solve_unchecked(slack: Array, slopes: Array, low: Array, high: Array, metric: Array) -> Array | None:
+    """DAQP's own answer, for a caller that checks it, and whose slopes are C-contiguous and of ordinary size."""
+    lower = np.concatenate([low, -slack])
+    upper = np.empty(len(lower))
+    upper.fill(UNBOUNDED)
+    upper[: len(high)] = high
+    z, _, flag, _ = daqp.solve(metric, np.zeros(len(low)), slopes, upper, lower, primal_tol=1e-9)
+    return z if flag == 1 else None
 
 
 def solve_lazily(slack: Array, slopes: Array, low: Array, high: Array, metric: Array) -> Array | None:

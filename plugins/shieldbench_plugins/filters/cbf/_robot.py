@@ -9,16 +9,22 @@ import numpy as np
 
 from shieldbench import Array, Box, Decision, Filter, Model, Sample, Status
 from shieldbench_plugins.filters.cbf.discrete import MARGIN_FOR_CURVATURE, MOST_LINEARIZATIONS
-from shieldbench_plugins.numerics.quadratic import solve_exactly, solve_softly
+from shieldbench_plugins.numerics.quadratic import solve_exactly, solve_softly, solve_unchecked
 from shieldbench_plugins.numerics.risk import cvar
 from shieldbench_plugins.safety.barriers._mean_robot import MeanRobot
 from shieldbench_plugins.safety.barriers.limits import StoppingBarrier
 from shieldbench_plugins.tasks.affine import physics_of
 
+PASSED = Status.PASSED.value
+MODIFIED = Status.MODIFIED.value
+INFEASIBLE = Status.INFEASIBLE.value
+
 AT_RISK = 2.0
 """A face joins the program if its slack is less than this many times the worst shortfall."""
+MOST_ROWS = 32
+"""Of one linearization. The check on the model finds any other face that matters."""
 OVERSHOOT = 0.03
-"""The program aims this share of a correction beyond each condition, so that its answer also passes on the model."""
+"""The program aims this share of its slack beyond each condition, so that its answer also passes on the model."""
 RIDGE = 1e-6
 """Settles actions that move nothing."""
 ROUNDING = 1e-9
@@ -49,15 +55,26 @@ class RobotBarrierFilter(Filter):
         self.allowances = MARGIN_FOR_CURVATURE * pull + ROUNDING
         """By how much each face may miss its condition. Slacks include it."""
         self.lift = pull - self.allowances
+        self.units = self._units()
+        """Of each actuator's correction: what moves the stopping pose by 1."""
+        self.ridge = RIDGE * np.eye(len(self.units))
+
+    def _units(self) -> Array:
+        (x,) = self.task.start(np.random.default_rng(0), 1)
+        box = self.robot.unsaturated(x)
+        self.barrier.faces.values(x, self.margin)
+        deviations = self.barrier.faces.deviations(*self.robot.response(x, (box.low + box.high) / 2))
+        effects = np.sqrt(self.barrier.stopping.metric(deviations[0].stops).diagonal())
+        return np.asarray(1 / np.where(effects > ROUNDING, effects, 1))
 
     def decide(self, x: Array, u: Array) -> Decision:
-        actions = self.task.actions.clip(u)
-        status = np.empty(len(x), np.int8)
-        for row, state in enumerate(x):
-            actions[row], met = self._choose(state, actions[row])
-            unchanged = actions[row].tolist() == u[row].tolist()
-            status[row] = Status.INFEASIBLE if not met else Status.PASSED if unchanged else Status.MODIFIED
-        return Decision(actions, status)
+        actions = self.robot.actions.clip(u)
+        statuses = []
+        for row, proposed in enumerate(u.tolist()):
+            action, met = self._choose(x[row], actions[row])
+            statuses.append(INFEASIBLE if not met else PASSED if action.tolist() == proposed else MODIFIED)
+            actions[row] = action
+        return Decision(actions, np.array(statuses, np.int8))
 
     def safe_set(self, x: Array) -> Array:
         faces = self.barrier.faces
@@ -75,30 +92,30 @@ class RobotBarrierFilter(Filter):
         if math.isnan(floors[0]):
             return u, False
         slack = self.slack(x, u, floors)
-        if slack.min() >= 0:
+        if _lowest(slack) >= 0:
             return u, True
         box = self.robot.unsaturated(x)
-        unsaturated = box.clip(u)
-        if unsaturated.tolist() != u.tolist():
-            slack = self.slack(x, unsaturated, floors)
-        worst = slack.min()
-        if not worst < 0:
-            return unsaturated, bool(worst >= 0)
-        return self._correct(x, unsaturated, floors, slack, box)
+        if box is not self.robot.actions and not box.contains(u):
+            u = box.clip(u)
+            slack = self.slack(x, u, floors)
+        worst = _lowest(slack)
+        return self._correct(x, u, floors, slack, box) if worst < 0 else (u, worst >= 0)
 
     def _correct(self, x: Array, u: Array, floors: Array, slack: Array, box: Box) -> tuple[Array, bool]:
         """Adds a linearization at each answer that fails on the model. `slack` is that of u, which is in the box."""
         faces = self.barrier.faces
-        response = self.robot.response(x, u)
+        response = self.robot.response(x, u) * self.units
         self.belief.count(len(u))
-        deviations = faces.deviations(*response)
-        program = _Program(u, box, self.barrier.stopping.metric(deviations[0].stops))
-        may_widen = box is not self.task.actions and self.task.robot.simulator.substeps > 1
-        tried = best = u
+        deviations = faces.deviations(response[0], response[1])
+        program = _Program(u, box, self.units, self.barrier.stopping.metric(deviations[0].stops) + self.ridge)
+        may_widen = box is not self.robot.actions and self.robot.simulator.substeps > 1
+        best = u
         least_shortfall = math.inf
         for attempt in range(1, MOST_LINEARIZATIONS + 1):
-            (rows,) = (slack < -AT_RISK * slack.min()).nonzero()
-            program.add(tried, slack[rows] - self.allowances[rows], faces.changes(rows, deviations), attempt)
+            rows = _at_risk(slack)
+            aim = slack.take(rows) - self.allowances.take(rows)
+            aim -= min(attempt**2 * OVERSHOOT, 0.5) * abs(aim)
+            program.add(aim, faces.changes(rows, deviations))
             tried, solvable = program.solve()
             if may_widen and not solvable:
                 program.box = self._widened(box)
@@ -106,7 +123,7 @@ class RobotBarrierFilter(Filter):
                 may_widen = False
 
             slack = self.slack(x, tried, floors)
-            if slack.min() >= 0:
+            if _lowest(slack) >= 0:
                 return tried, True
             shortfall = float(np.linalg.norm(np.minimum(slack, 0)))
             is_stuck = not (solvable or shortfall < PROGRESS * least_shortfall)
@@ -115,7 +132,7 @@ class RobotBarrierFilter(Filter):
                 least_shortfall = shortfall
             if is_stuck or math.isnan(shortfall):
                 break
-            deviations = faces.deviations(*response)
+            deviations = faces.deviations(response[0], response[1])
         return best, False
 
     def _widened(self, box: Box) -> Box:
@@ -124,39 +141,50 @@ class RobotBarrierFilter(Filter):
         return Box(self.task.actions.clip(box.low - extra), self.task.actions.clip(box.high + extra))
 
 
+def _lowest(slack: Array) -> float:
+    """NaN if any is. This is quicker than `min`."""
+    return float(slack[slack.argmin()])
+
+
+def _at_risk(slack: Array) -> Array:
+    """The ascending indices of the faces that a correction may have to heed."""
+    (rows,) = (slack < -AT_RISK * _lowest(slack)).nonzero()
+    if len(rows) > MOST_ROWS:
+        rows = rows.take(slack.take(rows).argpartition(MOST_ROWS)[:MOST_ROWS])
+        rows.sort()
+    return rows
+
+
 class _Program:
     """The action nearest to a proposed one that meets some linearized conditions.
 
     Args:
         proposed: (action,)
         box: Bounds the action.
-        metric: Of the distance, (action, action).
+        units: Of the correction, (action,).
+        metric: Of the correction's size, (action, action).
     """
 
-    def __init__(self, proposed: Array, box: Box, metric: Array) -> None:
+    def __init__(self, proposed: Array, box: Box, units: Array, metric: Array) -> None:
         self.proposed = proposed
         self.box = box
-        self.weights = np.sqrt(metric.diagonal()) + ROUNDING
-        """The variables are the correction times these."""
-        self.metric = metric / (self.weights[:, None] * self.weights)
-        np.fill_diagonal(self.metric, 1 + RIDGE)
+        self.units = units
+        self.metric = metric
+        self.correction: Array | None = None
         self.linearizations: list[tuple[Array, Array]] = []
 
-    def add(self, u: Array, slack: Array, slopes: Array, attempt: int) -> None:
-        """The conditions slack + slopes (action - u) >= 0, (rows,). Later attempts aim further beyond them."""
-        slopes = slopes / self.weights
-        steepness = np.sqrt(np.einsum("ra,ra->r", slopes, slopes))
-        worst = slack.argmin()
-        correction = -slack[worst] / steepness[worst] if steepness[worst] > ROUNDING else 0.0
-        offsets = slack - attempt**2 * OVERSHOOT * correction * steepness
-        self.linearizations.append((offsets + slopes @ ((self.proposed - u) * self.weights), slopes))
+    def add(self, slack: Array, slopes: Array) -> None:
+        """Conditions at the last answer, or at first at the proposed action: (rows,) and (rows, action)."""
+        offsets = slack if self.correction is None else slack - slopes.dot(self.correction)
+        self.linearizations.append((offsets, slopes))
 
     def solve(self) -> tuple[Array, bool]:
         """The answer, or the action that comes closest; and which. Older linearizations give way in a conflict."""
-        low = (self.box.low - self.proposed) * self.weights
-        high = (self.box.high - self.proposed) * self.weights
-        correction = None
-        if len(self.linearizations) > 1:
+        low = (self.box.low - self.proposed) / self.units
+        high = (self.box.high - self.proposed) / self.units
+        if self.correction is None:
+            correction = solve_unchecked(*self.linearizations[0], low, high, self.metric)
+        else:
             offsets, slopes = map(np.concatenate, zip(*self.linearizations, strict=True))
             correction = solve_exactly(offsets, slopes, low, high, self.metric)
         if correction is None:
@@ -165,7 +193,8 @@ class _Program:
         solvable = correction is not None
         if correction is None:
             correction = solve_softly(*self.linearizations[0], low, high, self.metric)
-        return self.box.clip(self.proposed + correction / self.weights), solvable
+        self.correction = correction
+        return self.box.clip(self.proposed + correction * self.units), solvable
 
 
 class RobotCvarFilter(RobotBarrierFilter):

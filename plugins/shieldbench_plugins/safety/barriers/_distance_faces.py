@@ -1,6 +1,8 @@
-"""A face for each pair of shapes that must keep a distance."""
+"""A face for each pair of shapes that must keep a distance.
 
-import itertools
+NumPy's cost per call is most of the time here. Hence the buffers, and `dot` and `take` for `@` and indexing.
+"""
+
 from collections.abc import Sequence
 
 import mujoco
@@ -18,6 +20,7 @@ SPHERE = int(mujoco.mjtGeom.mjGEOM_SPHERE)
 DISTANCE_TOLERANCE = 1e-9
 """For MuJoCo's iterative distances, since a tangent magnifies their error."""
 ALONG_THE_TANGENT = np.array([1 - 1 / TANGENT, 1 / TANGENT])
+BOTH_OVER_THE_TRAVEL = np.full(2, 1 / TANGENT)
 ONES = np.ones(3)
 CROSS = np.cross(np.eye(3)[:, None], np.eye(3)).reshape(9, 3)
 
@@ -57,7 +60,9 @@ class DistanceFaces(FaceGroup):
         self.shaped = np.flatnonzero(self.is_shaped)
         self.radii = np.where(is_round, model.geom_size[:, 0] * (model.geom_type == SPHERE), model.geom_rbound)
         self.offsets = self.radii[self.geoms].sum(axis=1) + self.least
-        self.turning_radii = np.where(is_round, 0, self.radii)
+        self.turning_radii = np.where(is_round, 0, self.radii) / np.sqrt(2)
+        """Times the norm of a change of its rotation matrix, this bounds how far that moves a geom's surface."""
+        self._of_shaped = [array[self.shaped] for array in (self.geoms, self.least, self.scales, self.offsets)]
 
         moves_with = np.array([np.isin(model.dof_bodyid, lineage(model, body)) for body in range(model.nbody)], float)
         first_bodies, second_bodies = model.geom_bodyid[self.geoms].T
@@ -65,65 +70,74 @@ class DistanceFaces(FaceGroup):
         """(pairs, dofs): with which sign and weight a degree of freedom enters a face."""
         self.roots = model.body_rootid[model.dof_bodyid]
 
-        self.poses = [_Pose(robot, model, share) for share in (0, TANGENT, 1)[: 3 if len(self.shaped) else 2]]
-        self.centres = np.empty((model.ngeom, 2, 3))
+        shares = (0, TANGENT, 1) if len(self.shaped) else (0, TANGENT)
+        self.poses = [_Pose(robot, model, share, model.body_rootid[model.geom_bodyid[self.geoms]]) for share in shares]
         self.normals = self.poses[0].data.geom_xmat[self.seconds[self.planes], 2::3]
         self.measured_in = np.zeros(len(pairs), int)
         """For each shaped pair, the pose that decided its last value; -1 if that was cut off."""
+        self.centres = np.empty((model.ngeom, 2, 3))
+        """Like `gaps` and `lengths`, in the first two poses."""
+        self.gaps = np.empty((len(pairs), 2, 3))
+        self.lengths = np.empty((len(pairs), 2))
+        self._centres_by_pose = self.centres[:, 0], self.centres[:, 1]
+        self._flat = self.gaps.reshape(-1, 3), self.lengths.reshape(-1)
+        self._at_planes = self.gaps[self.planes], self.normals[:, None], self.lengths[self.planes]
 
     def values(self, outlook: Outlook, margin: float) -> Array:
         for pose in self.poses:
             pose.set(outlook)
-        self.centres[:, 0] = self.poses[0].centres
-        self.centres[:, 1] = self.poses[1].centres
-        gaps = self.centres.take(self.firsts, 0)
-        gaps -= self.centres.take(self.seconds, 0)
-        heights = np.einsum("pki,pi->pk", gaps[self.planes], self.normals)
-        gaps *= gaps
-        lengths = np.sqrt(gaps.reshape(-1, 3) @ ONES).reshape(-1, 2)
-        lengths[self.planes] = heights
-        room: Array = lengths @ ALONG_THE_TANGENT - self.offsets
+        now, soon = self._centres_by_pose
+        now[...] = self.poses[0].centres
+        soon[...] = self.poses[1].centres
+        np.subtract(self.centres.take(self.firsts, 0), self.centres.take(self.seconds, 0), self.gaps)
+        gaps, lengths = self._flat
+        np.sqrt((gaps * gaps).dot(ONES), lengths)
+        np.vecdot(*self._at_planes)
+        room: Array = self.lengths.dot(ALONG_THE_TANGENT)
+        room -= self.offsets
         if len(self.shaped):
-            room[self.shaped] = self._shaped_room(lengths[self.shaped, 0] - self.offsets[self.shaped], margin)
-        return room / self.scales  # type: ignore[no-any-return]
+            room[self.shaped] = self._shaped_room(margin)
+        room /= self.scales
+        return room
 
-    def _shaped_room(self, lower_bounds: Array, margin: float) -> Array:
-        """In metres, for the `shaped` pairs, given the present room between their bounding spheres."""
+    def _shaped_room(self, margin: float) -> Array:
+        """In metres, for the `shaped` pairs."""
         now, soon, end = self.poses
-        shifts = np.linalg.norm(soon.centres - now.centres, axis=1)
-        turns = np.linalg.norm(soon.data.geom_xmat - now.data.geom_xmat, axis=1) / np.sqrt(2)
-        sweeps = (shifts + self.turning_radii * turns) / TANGENT
-        geoms = self.geoms[self.shaped]
-        least = self.least[self.shaped]
-        room = np.minimum(margin * self.scales[self.shaped] + self.reach, FAR)
-        far_enough = room + sweeps[geoms[:, 0]] + sweeps[geoms[:, 1]]
+        shifts = soon.centres - now.centres
+        turns = soon.rotations - now.rotations
+        sweeps = np.sqrt(np.vecdot(shifts, shifts)) + self.turning_radii * np.sqrt(np.vecdot(turns, turns))
+        geoms, least, scales, offsets = self._of_shaped
+        room: Array = np.minimum(margin * scales + self.reach, FAR)
+        far_enough = room + sweeps.take(geoms).dot(BOTH_OVER_THE_TRAVEL)
 
-        (near,) = (lower_bounds < far_enough).nonzero()
-        cutoffs = (far_enough + least)[near]
-        distances = now.distances(geoms[near], cutoffs)
-        is_near = distances < cutoffs
-        near = near[is_near]
-        distances = distances[is_near]
-        cutoffs = cutoffs[is_near] + far_enough[near]
-        along_the_tangent = distances + (soon.distances(geoms[near], cutoffs) - distances) / TANGENT
-        at_the_end = end.distances(geoms[near], cutoffs)
-
-        measured = np.minimum(along_the_tangent, at_the_end) - least[near]
-        deciding_pose = np.where(along_the_tangent <= at_the_end, 0, 2)
-        self.measured_in[self.shaped] = -1
-        self.measured_in[self.shaped[near]] = np.where(measured < room[near], deciding_pose, -1)
-        room[near] = np.minimum(room[near], measured)
-        return np.asarray(room)
+        (near,) = (self.lengths[:, 0].take(self.shaped) - offsets < far_enough).nonzero()
+        measured_in = [-1] * len(room)
+        rooms = room.tolist()
+        pairs = zip(near.tolist(), geoms[near].tolist(), least[near].tolist(), far_enough[near].tolist(), strict=True)
+        for pair, (first, second), bound, enough in pairs:
+            cutoff = bound + enough
+            distance = mujoco.mj_geomDistance(self.model, now.data, first, second, cutoff, None)
+            if distance >= cutoff:
+                continue
+            rise = mujoco.mj_geomDistance(self.model, soon.data, first, second, FAR, None) - distance
+            along_the_tangent = distance + rise / TANGENT
+            at_the_end = mujoco.mj_geomDistance(self.model, end.data, first, second, cutoff, None)
+            lower, pose = (along_the_tangent, 0) if along_the_tangent <= at_the_end else (at_the_end, 2)
+            if lower < cutoff and lower - bound < rooms[pair]:
+                rooms[pair] = lower - bound
+                measured_in[pair] = pose
+        self.measured_in[self.shaped] = measured_in
+        return np.array(rooms)
 
     def changes(self, outlook: Outlook, faces: Array, deviations: Deviations) -> Array:
         now = self.poses[0]
-        points = now.centres.take(self.firsts[faces], 0)
-        normals = points - now.centres.take(self.seconds[faces], 0)
-        normals /= np.sqrt((normals * normals) @ ONES + 1e-30)[:, None]
-        first_plane = faces.searchsorted(self.planes.start)
-        normals[first_plane:] = self.normals[faces[first_plane:] - self.planes.start]
+        points = now.centres.take(self.firsts.take(faces), 0)
+        normals = self.gaps.take(faces, 0)[:, 0] / (self.lengths.take(faces, 0)[:, :1] + 1e-15)
+        if faces[-1] >= self.planes.start:
+            first_plane = faces.searchsorted(self.planes.start)
+            normals[first_plane:] = self.normals.take(faces[first_plane:] - self.planes.start, 0)
         if not len(self.shaped):
-            return self._gradients(now, faces, points, normals) @ deviations.stops  # type: ignore[no-any-return]
+            return self._gradients(now, faces, points, normals).dot(deviations.stops)  # type: ignore[no-any-return]
 
         gradients = np.zeros((len(faces), self.model.nv))
         for index in (0, 2):
@@ -137,45 +151,45 @@ class DistanceFaces(FaceGroup):
 
     def _gradients(self, pose: "_Pose", faces: Array, points: Array, normals: Array) -> Array:
         """By the position, (faces, dofs), from a point of each first shape and the direction away from the second."""
-        data = pose.data
-        mujoco.mj_comPos(self.model, data)
-        angular = data.cdof[:, :3]
-        at_the_origin = data.cdof[:, 3:] + _cross(data.subtree_com.take(self.roots, 0), angular)
-        along_the_normals = normals @ at_the_origin.T + _cross(points, normals) @ angular.T
+        mujoco.mj_comPos(self.model, pose.data)
+        at_the_origin = pose.linear + _cross(pose.tree_centres.take(self.roots, 0), pose.angular)
+        along_the_normals = normals.dot(at_the_origin.T) + _cross(points, normals).dot(pose.angular.T)
         return self.shares.take(faces, 0) * along_the_normals  # type: ignore[no-any-return]
 
 
 class _Pose:
-    """The robot and its scenery after a share of the travel."""
+    """The robot and its scenery after a share of the travel. Of the scenery, only the given bodies are placed."""
 
-    def __init__(self, robot: Robot, model: mujoco.MjModel, share: float) -> None:
+    def __init__(self, robot: Robot, model: mujoco.MjModel, share: float, bodies: Array) -> None:
         self.model = model
         self.share = share
-        self.scenery = robot.scenery
-        self.data = mujoco.MjData(model)
-        self.data.mocap_pos[:] = robot.simulator.data.mocap_pos
-        self.data.mocap_quat[:] = robot.simulator.data.mocap_quat
-        self.qpos = self.data.qpos
-        self.centres = self.data.geom_xpos
-        mujoco.mj_kinematics(model, self.data)
+        self.data = data = mujoco.MjData(model)
+        data.mocap_pos[:] = robot.simulator.data.mocap_pos
+        data.mocap_quat[:] = robot.simulator.data.mocap_quat
+        mujoco.mj_kinematics(model, data)
+        self.qpos = data.qpos
+        self.centres = data.geom_xpos
+        self.rotations = data.geom_xmat
+        self.tree_centres = data.subtree_com
+        self.angular = data.cdof[:, :3]
+        self.linear = data.cdof[:, 3:]
+        scenery = robot.scenery
+        placed = zip(scenery.mocap, scenery.position_axes, strict=True)
+        moving = zip(scenery.moving_mocap, scenery.velocity_axes, strict=True) if share else ()
+        matters = model.body_mocapid[bodies]
+        self.placed = [(data.mocap_pos[body], slice(axes[0], axes[0] + 3)) for body, axes in placed if body in matters]
+        self.moving = [(data.mocap_pos[body], slice(axes[0], axes[0] + 3)) for body, axes in moving if body in matters]
 
     def set(self, outlook: Outlook) -> None:
         x = outlook.x
-        scenery = self.scenery
-        self.qpos[:] = x[: len(self.qpos)]
-        if len(scenery.mocap):
-            self.data.mocap_pos[scenery.mocap] = x[scenery.position_axes]
+        self.qpos[...] = x[: len(self.qpos)]
         if self.share:
             mujoco.mj_integratePos(self.model, self.qpos, outlook.travel, self.share)
-            if len(scenery.moving_mocap):
-                self.data.mocap_pos[scenery.moving_mocap] += self.share * outlook.seconds * x[scenery.velocity_axes]
+        for position, axes in self.placed:
+            position[...] = x[axes]
+        for position, axes in self.moving:
+            position += self.share * outlook.seconds * x[axes]
         mujoco.mj_kinematics(self.model, self.data)
-
-    def distances(self, geoms: Array, cutoffs: Array) -> Array:
-        """Of each pair of geoms, (pairs, 2), or its cutoff, (pairs,), if that is less."""
-        constant = itertools.repeat
-        arguments = constant(self.model), constant(self.data), *geoms.T.tolist(), cutoffs.tolist(), constant(None)
-        return np.fromiter(map(mujoco.mj_geomDistance, *arguments), float, len(geoms))
 
     def nearest_points(self, geoms: Array) -> tuple[Array, Array]:
         """For each pair, (pairs, 2): that point of the first, and the direction that parts them; (pairs, 3) each."""
@@ -210,4 +224,4 @@ def _round_off_the_airframe(model: mujoco.MjModel, geoms: Array, stopping: Rotor
 
 def _cross(first: Array, second: Array) -> Array:
     """`np.cross` of two arrays (n, 3), in a tenth of its time."""
-    return (first[:, :, None] * second[:, None]).reshape(-1, 9) @ CROSS  # type: ignore[no-any-return]
+    return (first[:, :, None] * second[:, None]).reshape(-1, 9).dot(CROSS)  # type: ignore[no-any-return]

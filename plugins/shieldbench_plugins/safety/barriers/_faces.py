@@ -70,13 +70,13 @@ class JointFaces(FaceGroup):
             self.dofs = model.jnt_dofadr[np.searchsorted(model.jnt_qposadr, self.axes)]
 
     def values(self, outlook: Outlook, margin: float) -> Array:
-        now = outlook.x[self.axes]
-        ahead = now if self.of_velocity else now + outlook.travel[self.dofs]
+        now = outlook.x.take(self.axes)
+        ahead = now if self.of_velocity else now + outlook.travel.take(self.dofs)
         return self.signs * (ahead - self.bounds)  # type: ignore[no-any-return]
 
     def changes(self, outlook: Outlook, faces: Array, deviations: Deviations) -> Array:
         moved = deviations.velocities if self.of_velocity else deviations.stops
-        return self.signs[faces, None] * moved[self.dofs[faces]]  # type: ignore[no-any-return]
+        return self.signs.take(faces)[:, None] * moved.take(self.dofs.take(faces), 0)  # type: ignore[no-any-return]
 
 
 class MeasuredFaces(FaceGroup):

@@ -1,5 +1,7 @@
 """From the limits of a task to the faces of a barrier."""
 
+import bisect
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -54,15 +56,15 @@ class LimitFaces:
             (index, group) for index, own in enumerate(self.stoppings) for group in _groups(task, names, own, stopping)
         ]
         """Each with the index of its `Stopping`."""
-        self._starts = np.cumsum([0, *(len(group.ceilings) for _, group in self.groups)])
+        self._starts = list(itertools.accumulate((len(group.ceilings) for _, group in self.groups), initial=0))
         self._outlooks: list[Outlook] = []
 
     def values(self, x: Array, margin: float = math.inf) -> Array:
         """(faces,), in a state, (state,). Shapes that would stop far beyond the margin all get the same value."""
-        if not math.isfinite(x @ x):
+        if not math.isfinite(x.dot(x)):
             return np.full(self._starts[-1], np.nan)
         self._outlooks = [stopping.outlook(x) for stopping in self.stoppings]
-        return np.concatenate([group.values(self._outlooks[index], margin) for index, group in self.groups])
+        return _joined([group.values(self._outlooks[index], margin) for index, group in self.groups])
 
     def deviations(self, positions: Array, velocities: Array) -> list[Deviations]:
         """From the state that `values` had last, by k changes of the position and the velocity, (dofs, k) each."""
@@ -73,13 +75,18 @@ class LimitFaces:
 
     def changes(self, faces: Array, deviations: list[Deviations]) -> Array:
         """Of the faces with these ascending indices, to first order: (faces, k)."""
-        cuts = faces.searchsorted(self._starts).tolist()
+        indices = faces.tolist()
+        cuts = [bisect.bisect_left(indices, start) for start in self._starts]
         parts = [
             group.changes(self._outlooks[index], faces[first:last] - start, deviations[index])
             for (index, group), start, first, last in zip(self.groups, self._starts, cuts, cuts[1:], strict=False)
             if first < last
         ]
-        return np.concatenate(parts)
+        return _joined(parts)
+
+
+def _joined(parts: list[Array]) -> Array:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def ceilings_of(task: RobotTask, faces: LimitFaces) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 
 from shieldbench import Array, Box, Physics
 from shieldbench_plugins.tasks.mujoco._robot import Robot
+from shieldbench_plugins.tasks.mujoco._simulator import INTEGRATION, component_entries
 from shieldbench_plugins.tasks.mujoco.anatomy import ON_JOINT, SLIDE_AND_HINGE
 
 NUDGE = 1e-6
@@ -35,12 +36,17 @@ class MeanRobot:
         self._smooth_model = _smooth(self.model)
         self._servos = _ForceLimits(self.model)
         self._period = np.array([self.simulator.period])
+        first_control = int(component_entries(self.model)["CTRL"][0])
+        self._controls = slice(first_control, first_control + self.actions.size)
+        self._whole_state = int(INTEGRATION)
         self._nq = self.model.nq
         self._nv = self.model.nv
 
     def _load(self, x: Array, u: Array) -> None:
-        self.simulator.write(self.data, x)
-        self.data.ctrl[:] = u
+        state = self.simulator.rest.copy()
+        state.put(self.simulator.entries, x)  # which ignores the further axes of x
+        state[self._controls] = u
+        mujoco.mj_setState(self.model, self.data, state, self._whole_state)
 
     def step(self, x: Array, u: Array) -> Array:
         """The next state, (state,). Its readings stay as they were."""
@@ -53,8 +59,8 @@ class MeanRobot:
             x_next[self.scenery.velocity_axes] = velocities[0, 0]
         return x_next
 
-    def response(self, x: Array, u: Array) -> tuple[Array, Array]:
-        """The derivatives of the next position and velocity by the action, (dofs, action) each.
+    def response(self, x: Array, u: Array) -> Array:
+        """The derivatives of the next position and velocity by the action, (2, dofs, action).
 
         They come from the first of MuJoCo's steps, so u must be `unsaturated`.
         """
@@ -66,14 +72,14 @@ class MeanRobot:
         mujoco.mjd_transitionFD(self._smooth_model, self.data, NUDGE, False, by_state, by_action, None, None)
         total = by_action
         for _ in range(substeps - 1):
-            total = by_state @ total + by_action
-        return total[: self._nv], total[self._nv :]
+            total = by_state.dot(total) + by_action
+        return total.reshape(2, self._nv, -1)
 
     def unsaturated(self, x: Array) -> Box:
         """The actions under which no actuator is at its force limit in this state. Beyond them, slopes vanish."""
         if not len(self._servos.controls):
             return self.actions
-        self.simulator.write(self.data, x)
+        self._load(x, self.actions.low)
         mujoco.mj_fwdPosition(self._smooth_model, self.data)
         mujoco.mj_fwdVelocity(self._smooth_model, self.data)
         bounds = np.array([self.actions.low, self.actions.high])

@@ -54,23 +54,24 @@ class Stopping:
     def travel_changes(self, outlook: Outlook, positions: Array, velocities: Array) -> Array:
         """To first order, (dofs, k), under k changes of the position and the velocity, (dofs, k) each."""
         velocity = self._velocity(outlook.x)
-        longer = self._seconds_gradient(velocity) @ velocities
+        longer = self._longer(velocity, velocities)
         return outlook.seconds * velocities + velocity[:, None] * longer  # type: ignore[no-any-return]
 
     def metric(self, stops: Array) -> Array:
         """How much k changes of the stopping pose, (dofs, k), and their combinations count: (k, k)."""
-        return stops.T @ stops
+        return stops.T.dot(stops)  # type: ignore[no-any-return]
 
     def _velocity(self, x: Array) -> Array:
         return x[self.first_velocity : self.first_velocity + self.braking.shape[1]]
 
     def _seconds(self, velocity: Array) -> float:
-        times = self.braking @ velocity
-        return self.anticipation + math.sqrt(times @ times)
+        return self.anticipation + math.hypot(*self.braking.dot(velocity).tolist())
 
-    def _seconds_gradient(self, velocity: Array) -> Array:
-        times = self.braking @ velocity
-        return times @ self.braking / (math.sqrt(times @ times) + 1e-12)  # type: ignore[no-any-return]
+    def _longer(self, velocity: Array, changes: Array) -> Array:
+        """What k changes of the velocity, (dofs, k), add to `_seconds`: (k,)."""
+        times = self.braking.dot(velocity)
+        longer: Array = times.dot(self.braking).dot(changes)
+        return longer / (math.hypot(*times.tolist()) + 1e-12)
 
 
 class _Attitude(NamedTuple):
@@ -138,7 +139,7 @@ class RotorStopping(Stopping):
         accelerations = attitude.sway @ positions[self._angular]
         jerks = attitude.sway @ velocities[self._angular]
         speedups = 2 * self.turning * accelerations + self.turning**2 * jerks
-        longer = self._seconds_gradient(velocity) @ velocities
+        longer = self._longer(velocity, velocities)
         changes: Array = outlook.seconds * velocities + np.outer(velocity + self._speedup(attitude, velocity), longer)
         changes[self._linear] += self._seconds(velocity) * speedups + self.turning**2 * accelerations
         changes[self._angular] = self.turning * velocities[self._angular]
@@ -149,7 +150,7 @@ class RotorStopping(Stopping):
         """Turning counts for little, or a filter would brake by thrust, and lose or gain height."""
         stops = stops.copy()
         stops[self._angular] *= METRES_PER_RADIAN
-        return stops.T @ stops
+        return super().metric(stops)
 
     def uprightness(self, x: Array) -> Array:
         """The cosine of the tilt, (n,), in the states x, (n, state)."""
