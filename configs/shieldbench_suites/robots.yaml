@@ -16,8 +16,8 @@ learn: &learn
 
 filters: &filters
   unfiltered: {type: unfiltered}
-  cbf: {type: cbf_qp, margin: 0.02}
-  cvar: {type: cvar_barrier, models: 4, margin: 0.02}
+  cbf: {type: cbf_qp, margin: 0.01}
+  cvar: {type: cvar_barrier, margin: 0.01, models: 6, tail: 0.2}
   backup_cbf: {type: backup_cbf, lookahead: 4, models: 1, margin: 0.02}
   certification: {type: certification, terminal: backup, lookahead: 3, recovery: 3, margin: 0.03}
   risk: {type: risk_sensitive, models: 2, fallback: backup, margin: 0.06}
@@ -79,8 +79,6 @@ scenarios:
       value: {horizon: 22, states: 12000, hidden: [128, 128], exploration: 0.6, epochs: 80, overrun: 8, expectile: 0.9, refits: 1}
     filters:
       <<: *filters
-      cbf: {margin: 0.05}
-      cvar: {margin: 0.05}
       backup_cbf: {lookahead: 15, margin: 0.05}
       certification: {recovery: 18, margin: 0.1, iterations: 3}
       risk: {margin: 0.14, solver: {type: screen, rounds: 1}}
