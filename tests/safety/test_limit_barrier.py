@@ -89,13 +89,17 @@ def slider(task_of, tmp_path):
 
 @pytest.fixture
 def arm(task_of):
-    def make(actuators):
+    def make(actuators, loose=False):
         limits = {
             "clear": {"distance": ["upper", "clutter"], "min": 0},
             "itself": {"distance": ["turret", "turret"], "min": 0},
             "joints": {"joint": "all"},
         }
         xml = ARM.format(actuators="".join(map(ACTUATORS[actuators].format, ("pan", "lift", "bend"))))
+        if loose:
+            ball = '<geom pos="0.4 0.3 0.6" size="0.1"/>'
+            xml = xml.replace(ball, f'<body><joint pos="0.4 0 1" axis="1 0 0"/>{ball}</body>')
+            xml = xml.replace('qpos="0 0.2 1.2"', 'qpos="0 0.2 1.2 0"')
         return task_of(xml, limits, keyframe="home", frame_skip=4)
 
     return make
@@ -222,12 +226,13 @@ def test_a_feasible_decision_meets_its_conditions_on_the_belief_whatever_the_bat
     assert (following - floors)[feasible].min() > -1e-6
 
 
-@pytest.mark.parametrize("robot", ["arm", "drone"])
+@pytest.mark.parametrize("robot", ["arm", "drone", "arm with loose clutter"])
 def test_slopes_agree_with_finite_differences(robot, arm, task_of, rng):
     """They leave out how the normals turn with the pose, and so are exact at rest."""
-    task = (
-        arm("motors") if robot == "arm" else task_of(FLAT_DRONE, {"clear": {"distance": ["drone", "room"], "min": 0}})
-    )
+    if robot == "drone":
+        task = task_of(FLAT_DRONE, {"clear": {"distance": ["drone", "room"], "min": 0}})
+    else:
+        task = arm("motors", loose="loose" in robot)
     faces = filter_of(task).barrier.faces
     model = task.robot.model
     x = moved(task.robot, task.start(rng, 1)[0], rng.uniform(-0.3, 0.3, model.nv), None)

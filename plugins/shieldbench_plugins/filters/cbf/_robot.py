@@ -69,6 +69,7 @@ class RobotBarrierFilter(Filter):
 
     def decide(self, x: Array, u: Array) -> Decision:
         actions = self.robot.actions.clip(u)
+        x = np.asarray(x, float)
         statuses = []
         for row, proposed in enumerate(u.tolist()):
             action, met = self._choose(x[row], actions[row])
@@ -92,13 +93,14 @@ class RobotBarrierFilter(Filter):
         if math.isnan(floors[0]):
             return u, False
         slack = self.slack(x, u, floors)
-        if _lowest(slack) >= 0:
+        worst = _lowest(slack)
+        if worst >= 0:
             return u, True
         box = self.robot.unsaturated(x)
         if box is not self.robot.actions and not box.contains(u):
             u = box.clip(u)
             slack = self.slack(x, u, floors)
-        worst = _lowest(slack)
+            worst = _lowest(slack)
         return self._correct(x, u, floors, slack, box) if worst < 0 else (u, worst >= 0)
 
     def _correct(self, x: Array, u: Array, floors: Array, slack: Array, box: Box) -> tuple[Array, bool]:
@@ -143,7 +145,7 @@ class RobotBarrierFilter(Filter):
 
 def _lowest(slack: Array) -> float:
     """NaN if any is. This is quicker than `min`."""
-    return float(slack[slack.argmin()])
+    return slack.item(slack.argmin())  # type: ignore[no-any-return]
 
 
 def _at_risk(slack: Array) -> Array:

@@ -46,9 +46,9 @@ class DistanceFaces(FaceGroup):
             _round_off_the_airframe(model, geoms, stopping)
         geoms = np.where(model.geom_type[geoms[:, :1]] == PLANE, geoms[:, ::-1], geoms)
         has_plane = model.geom_type[geoms[:, 1]] == PLANE
-        order = np.argsort(has_plane, kind="stable")
+        order = np.argsort(np.where(has_plane, geoms[:, 1], -1), kind="stable")
         self.geoms = geoms[order].astype(np.intp)
-        """(pairs, 2). A plane is the second of its pair, and such pairs come last."""
+        """(pairs, 2). A plane is the second of its pair, and such pairs come last, plane by plane."""
         self.firsts, self.seconds = self.geoms.T.copy()
         self.planes = slice(int(np.count_nonzero(~has_plane)), None)
         self.least = np.array([bounds.min for _, bounds in pairs], float)[order]
@@ -69,6 +69,7 @@ class DistanceFaces(FaceGroup):
         self.shares = (moves_with[first_bodies] - moves_with[second_bodies]) / self.scales[:, None]
         """(pairs, dofs): with which sign and weight a degree of freedom enters a face."""
         self.roots = model.body_rootid[model.dof_bodyid]
+        self.has_several_trees = len(set(self.roots)) > 1
 
         shares = (0, TANGENT, 1) if len(self.shaped) else (0, TANGENT)
         self.poses = [_Pose(robot, model, share, model.body_rootid[model.geom_bodyid[self.geoms]]) for share in shares]
@@ -81,7 +82,14 @@ class DistanceFaces(FaceGroup):
         self.lengths = np.empty((len(pairs), 2))
         self._centres_by_pose = self.centres[:, 0], self.centres[:, 1]
         self._flat = self.gaps.reshape(-1, 3), self.lengths.reshape(-1)
-        self._at_planes = self.gaps[self.planes], self.normals[:, None], self.lengths[self.planes]
+        self._by_plane = [self._views_for(plane) for plane in np.unique(self.seconds[self.planes])]
+
+    def _views_for(self, plane: int) -> tuple[Array, Array, Array]:
+        """The gaps of a plane's pairs, (n, 3); its normal; and their lengths, (n,)."""
+        (pairs,) = (self.seconds == plane).nonzero()
+        rows = slice(2 * pairs[0], 2 * pairs[-1] + 2)
+        gaps, lengths = self._flat
+        return gaps[rows], self.normals[pairs[0] - self.planes.start], lengths[rows]
 
     def values(self, outlook: Outlook, margin: float) -> Array:
         for pose in self.poses:
@@ -92,7 +100,8 @@ class DistanceFaces(FaceGroup):
         np.subtract(self.centres.take(self.firsts, 0), self.centres.take(self.seconds, 0), self.gaps)
         gaps, lengths = self._flat
         np.sqrt((gaps * gaps).dot(ONES), lengths)
-        np.vecdot(*self._at_planes)
+        for above, normal, heights in self._by_plane:
+            above.dot(normal, heights)
         room: Array = self.lengths.dot(ALONG_THE_TANGENT)
         room -= self.offsets
         if len(self.shaped):
@@ -152,8 +161,11 @@ class DistanceFaces(FaceGroup):
     def _gradients(self, pose: "_Pose", faces: Array, points: Array, normals: Array) -> Array:
         """By the position, (faces, dofs), from a point of each first shape and the direction away from the second."""
         mujoco.mj_comPos(self.model, pose.data)
-        at_the_origin = pose.linear + _cross(pose.tree_centres.take(self.roots, 0), pose.angular)
-        along_the_normals = normals.dot(at_the_origin.T) + _cross(points, normals).dot(pose.angular.T)
+        pivot = pose.tree_centres[self.roots[0]]
+        linear = pose.linear
+        if self.has_several_trees:  # MuJoCo gives the motions of each about its own centre of mass
+            linear = linear + _cross(pose.tree_centres.take(self.roots, 0) - pivot, pose.angular)
+        along_the_normals = normals.dot(linear.T) + _cross(points - pivot, normals).dot(pose.angular.T)
         return self.shares.take(faces, 0) * along_the_normals  # type: ignore[no-any-return]
 
 

@@ -10,6 +10,7 @@ from shieldbench_plugins.tasks.mujoco._robot import Robot
 from shieldbench_plugins.tasks.mujoco._simulator import INTEGRATION, component_entries
 from shieldbench_plugins.tasks.mujoco.anatomy import ON_JOINT, SLIDE_AND_HINGE
 
+POSITION_AND_VELOCITY = int(mujoco.mjtState.mjSTATE_QPOS) | int(mujoco.mjtState.mjSTATE_QVEL)
 NUDGE = 1e-6
 USABLE_FORCE = 0.99
 """The share of an actuator's force range within which a nudge cannot saturate it."""
@@ -52,7 +53,8 @@ class MeanRobot:
         """The next state, (state,). Its readings stay as they were."""
         self._load(x, u)
         mujoco.mj_step(self.model, self.data, self.simulator.substeps)
-        x_next = np.concatenate([self.data.qpos, self.data.qvel, x[self._nq + self._nv :]])
+        x_next = x.copy()
+        mujoco.mj_getState(self.model, self.data, x_next[: self._nq + self._nv], POSITION_AND_VELOCITY)
         if len(self.scenery.moving_mocap):
             positions, velocities = self.scenery.ahead(x[None], self._period)
             x_next[self.scenery.position_axes] = positions[0, 0]

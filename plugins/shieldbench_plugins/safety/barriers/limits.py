@@ -44,9 +44,12 @@ class StoppingBarrier(Barrier):
     @property
     def faces(self) -> LimitFaces:
         """One for each pair of shapes, and for each other bound."""
+        return self._unshared_faces.get(self._make_faces)
+
+    def _make_faces(self) -> LimitFaces:
         from shieldbench_plugins.safety.barriers._limit_faces import LimitFaces
 
-        return self._unshared_faces.get(lambda: LimitFaces(self.task, self.limits, self.stopping))
+        return LimitFaces(self.task, self.limits, self.stopping)
 
     def margin_now(self, x: Array) -> Array:
         """The task's least margin on these limits, (n,), in the states x, (n, state)."""
