@@ -41,10 +41,10 @@ GO_TO = {"site": "tool", "target": "target", "speed": 1.0}
 class Scene:
     """An arm that is sent into the clutter, with an even sample of the filter's decisions on the way."""
 
-    def __init__(self, folder, balls, servos=False):
+    def __init__(self, folder, balls, servos=False, capsules=False):
         self.clutter = sphere_arm.Clutter.of(balls)
         file = folder / f"arm-{balls}-{servos}.xml"
-        file.write_text(sphere_arm.mjcf(self.clutter, servos))
+        file.write_text(sphere_arm.mjcf(self.clutter, servos, capsules))
         self.settings = TASK | {"file": str(file), "frame_skip": 5 if servos else 1}
         self.task = task = Mujoco(**self.settings)
         model = Exact().build(task)
@@ -59,7 +59,8 @@ class Scene:
         self.corrected = trace.status.ravel()[sample] > 0
         self.pairs = len(task.gauges["clear"].pairs)
         self.about = (
-            f"{self.pairs} pairs, {'servos at 100 Hz' if servos else 'motors at 500 Hz'}: "
+            f"{self.pairs} pairs{' with capsules' if capsules else ''}, "
+            f"{'servos at 100 Hz' if servos else 'motors at 500 Hz'}: "
             f"{self.corrected.mean():.0%} corrected, least distance {trace.margins.min():.4f} m"
         )
 
@@ -86,7 +87,7 @@ def exported(scene, folder):
     data = mujoco.MjData(model)
 
     def time_in_a_loop():
-        """Reading the state and deciding. MuJoCo steps between decisions, from the sampled states."""
+        """Reading the state and deciding, in the sampled states. MuJoCo's step between decisions is not counted."""
         total = 0.0
         for x, u in zip(scene.x, scene.u, strict=True):
             scene.task.robot.simulator.write(data, x)
@@ -130,6 +131,7 @@ def microseconds(timers):
 with tempfile.TemporaryDirectory() as temporary, contextlib.ExitStack() as stack:
     folder = Path(temporary)
     scenes = [*(Scene(folder, balls) for balls in BALLS), Scene(folder, BALLS[0], servos=True)]
+    scenes.append(Scene(folder, 62, capsules=True))
     table = scenes[0]
     timers = {scene.about: scene.time for scene in scenes}
     timers[f"{table.pairs} pairs, motors, an action that passes"] = lambda: table.time(~table.corrected)
@@ -144,4 +146,5 @@ with tempfile.TemporaryDirectory() as temporary, contextlib.ExitStack() as stack
         print("OSCBF is not timed: set OSCBF_PYTHON to an interpreter that has it")
     times = microseconds(timers)
     for name, own in times.items():
-        print(f"{own:6.0f} us  {f'{own / times[peer]:.2f} of OSCBF  ' if peer else ''}{name}")
+        share = f"{own / times[peer]:.2f} of OSCBF" if peer and name.startswith(f"{table.pairs} pairs") else ""
+        print(f"{own:6.0f} us  {share:15}{name}")

@@ -39,13 +39,17 @@ class Clutter:
         return cls(centres[free][:count], radii[free][:count])
 
 
-def mjcf(clutter, servos=False):
+def mjcf(clutter, servos=False, capsules=False):
+    """With `capsules`, each link has one of those in place of its three spheres."""
     links = '<site name="tool" pos="0 0 0.1"/>'
     for link in reversed(range(7)):
-        spheres = "".join(f'<geom size="{RADII[link]}" pos="0 0 {z}"/>' for _, _, z in CENTRES[link])
+        shapes = "".join(f'<geom size="{RADII[link]}" pos="0 0 {z}"/>' for _, _, z in CENTRES[link])
+        if capsules:
+            ends = f"0 0 {LENGTHS[link] / 3} 0 0 {LENGTHS[link]}"
+            shapes = f'<geom type="capsule" size="{RADII[link]}" fromto="{ends}"/>'
         links = f"""<body name="link{link}" pos="0 0 {HEIGHTS[link]}"><joint name="j{link}" axis="{AXES[link]}"/>
             <inertial pos="0 0 {LENGTHS[link] / 2}" mass="{MASSES[link]}" diaginertia="{f"{INERTIAS[link]} " * 3}"/>
-            {spheres}{links}</body>"""
+            {shapes}{links}</body>"""
     balls = "".join(
         f'<geom class="obstacle" size="{radius}" pos="{x} {y} {z}"/>'
         for (x, y, z), radius in zip(clutter.centres, clutter.radii, strict=True)
