@@ -21,7 +21,7 @@ INFEASIBLE = Status.INFEASIBLE.value
 
 AT_RISK = 2.0
 """A face joins the program if its slack is less than this many times the worst shortfall."""
-MOST_ROWS = 32
+MOST_ROWS = 256
 """Of one linearization. The check on the model finds any other face that matters."""
 OVERSHOOT = 0.03
 """The program aims this share of its slack beyond each condition, so that its answer also passes on the model."""
