@@ -18,7 +18,7 @@ def ip(*arguments):
 @dataclass
 class Machine:
     namespace: str
-    network: "Network"
+    network: Network
     holder: subprocess.Popen
     """Keeps the machine's mounts alive."""
     environment: dict = field(default_factory=dict)

@@ -27,7 +27,7 @@ def test_a_traced_function_agrees_with_numpy_or_raises(ufunc):
             expected = ufunc(*operands)
         try:
             assert function(*operands) == pytest.approx([expected], nan_ok=True)
-        except (ArithmeticError, ValueError):
+        except ArithmeticError, ValueError:
             assert not np.isfinite(expected)
 
 

@@ -125,7 +125,7 @@ class Examination:
         self.topics.add(topic)
         try:
             yield
-        except (Abandoned, BadInput, Unsupported):
+        except Abandoned, BadInput, Unsupported:
             raise
         except (Exception, SystemExit) as error:
             frames = traceback.extract_tb(error.__traceback__)
@@ -147,7 +147,7 @@ class Examination:
             result = function(*copies)
         self.require(
             "untouched inputs",
-            all(map(identical, inputs, copies)),
+            all(map(identical, inputs, copies, strict=False)),
             f"{name} changed an array that it was given",
             f"in {name}, copy an argument before writing to it; `a += b` and `a[i] = b` write in place",
         )
@@ -160,7 +160,7 @@ class Examination:
         wanted = str(shape).replace("None", "any")
         self.require(
             "shapes",
-            is_array and result.ndim == len(shape) and all(map(_fits, result.shape, shape)),
+            is_array and result.ndim == len(shape) and all(map(_fits, result.shape, shape, strict=False)),
             f"{name} gave {found} where a NumPy array of shape {wanted} belongs",
             f"let {name} give one row per state, also for a batch of one",
             fatal=True,

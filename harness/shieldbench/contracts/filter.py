@@ -166,7 +166,7 @@ class Copies:
         self.next_episode = max(numbers, default=-1) + 1
         return [copier.for_episode(episode) for episode in numbers]
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Copies":
+    def __deepcopy__(self, memo: dict[int, Any]) -> Copies:
         """A copy of a filter starts without episodes."""
         return Copies(memo.get(id(self.original), self.original))
 

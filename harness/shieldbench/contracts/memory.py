@@ -3,7 +3,7 @@
 import copy
 import types
 from collections.abc import Iterator
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -11,15 +11,13 @@ from shieldbench.contracts.model import Model, Sample
 from shieldbench.contracts.plugin import Parameters
 from shieldbench.contracts.products import Product
 
-T = TypeVar("T")
-
 LARGEST_COPIED_BYTES = 65_536
 """A larger array or collection is taken for a table, and shared."""
 BYTES_PER_OBJECT = 32
 _SHARED = (Parameters, Product, Model, Sample, type, types.ModuleType, types.FunctionType)
 
 
-class Copier(Generic[T]):
+class Copier[T]:
     """Makes a deep copy for each episode, with random numbers of that episode's own.
 
     The copies share what `build` was given, large tables, and what cannot be copied, such as a solver's handle.

@@ -100,7 +100,7 @@ class Model(ABC):
         """A number s such that the next state is Gaussian around the mean dynamics, with covariance at most s^2 I."""
         return 0.0 if self.is_certain(noisy=noisy) else None
 
-    def quadrature(self, nodes: int, *, noisy: bool = True) -> "Sample | None":
+    def quadrature(self, nodes: int, *, noisy: bool = True) -> Sample | None:
         """Weighted members that integrate over the model, with `nodes` per random axis, if it has such a rule."""
         return Sample(self, np.empty((1, 0)), None, np.ones(1)) if self.is_certain(noisy=noisy) else None
 
@@ -118,7 +118,7 @@ class Model(ABC):
         """Add to `calls`. Needed only for transitions that were simulated without `step`."""
         vars(self)["calls"] = self.calls + transitions  # works on frozen dataclasses too
 
-    def sample(self, rng: Rng, n: int, *, noisy: bool = True) -> "Sample":
+    def sample(self, rng: Rng, n: int, *, noisy: bool = True) -> Sample:
         """n dynamics with one step's noise each; just one if there is nothing to vary."""
         draws = self.draw(rng, n)
         noises = self.noise(rng, n)

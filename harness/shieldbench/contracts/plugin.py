@@ -16,7 +16,7 @@ from shieldbench.errors import choices
 class Context:
     """What validation needs to read the entries of a suite."""
 
-    find: "Callable[[str, object, Path | None], type[Plugin]]"
+    find: Callable[[str, object, Path | None], type[Plugin]]
     folder: Path | None
 
 

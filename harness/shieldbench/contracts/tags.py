@@ -1,16 +1,13 @@
 """Tags: the names under which classes are stored. A tagged class can be moved or renamed freely."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 from shieldbench.usercode.packages import is_built_in
-
-Class = TypeVar("Class", bound=type)
 
 _classes: dict[str, type] = {}
 
 
-def stored_as(tag: str) -> Callable[[Class], Class]:
+def stored_as[Class: type](tag: str) -> Callable[[Class], Class]:
     """Store a dataclass or `Parameters` under `tag` instead of under its module and name.
 
     Args:

@@ -26,7 +26,7 @@ class SavedValue:
     key: Any
     """Under which the owner holds it."""
 
-    def differs(self, other: "SavedValue | None") -> bool:
+    def differs(self, other: SavedValue | None) -> bool:
         if other is None or np.shape(self.value) != np.shape(other.value):
             return True
         return np.asarray(self.value).tobytes() != np.asarray(other.value).tobytes()

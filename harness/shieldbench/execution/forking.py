@@ -138,7 +138,7 @@ def _relay(child: int, from_job: Connection, worker: Connection) -> _Ending | No
         if ready:
             try:
                 message = from_job.recv()
-            except (EOFError, OSError, pickle.UnpicklingError):
+            except EOFError, OSError, pickle.UnpicklingError:
                 return None
             if isinstance(message, _Ending):
                 return message

@@ -29,7 +29,7 @@ class News:
     """None if they have not grown."""
     checkpoint: bytes | None = None
 
-    def after(self, unread: "News") -> "News":
+    def after(self, unread: News) -> News:
         return News(self.share, self.curves or unread.curves, self.checkpoint or unread.checkpoint)
 
 

@@ -85,7 +85,7 @@ class Builder:
         self._made: dict[tuple[str, bool], Any] = {}
 
     @cached_property
-    def apart(self) -> "Builder":
+    def apart(self) -> Builder:
         """For a filter: its task, belief, products and users' modules are copies that nothing else holds."""
         return Builder(self.graph, self.read, Namespace(private=True))
 

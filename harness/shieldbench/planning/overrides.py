@@ -107,5 +107,5 @@ def assign(tree: Tree, key: str, value: Any, root: Tree | None = None) -> None:
         node[int(last) if isinstance(node, list) else last] = value
     except Problem:
         raise
-    except (AttributeError, IndexError, TypeError, ValueError):
+    except AttributeError, IndexError, TypeError, ValueError:
         raise Problem(key, "there is no such place in the suite") from None

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, ValidationError, ValidationInfo, field_validator
 from pydantic_core import ErrorDetails
@@ -14,7 +14,6 @@ from shieldbench.contracts.plugin import Parameters, Plugin
 from shieldbench.errors import choices
 from shieldbench.planning.problems import Problem, Problems
 
-T = TypeVar("T")
 MAX_SEEDS = 1000
 MAX_DELAY = 1000
 
@@ -84,7 +83,7 @@ class Suite(Size):
         return {} if entries is None else entries
 
 
-def validated(key: str, validate: Callable[..., T], parameters: Mapping[str, Any]) -> T:
+def validated[T](key: str, validate: Callable[..., T], parameters: Mapping[str, Any]) -> T:
     try:
         return validate(**parameters)
     except ValidationError as error:

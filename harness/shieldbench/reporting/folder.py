@@ -41,7 +41,7 @@ class Folder:
         self.path = path
         try:
             self.listing = Listing.model_validate_json((path / LISTING).read_bytes())
-        except (OSError, ValidationError):
+        except OSError, ValidationError:
             self.listing = Listing()
 
     def find(self, name: str) -> Path | None:

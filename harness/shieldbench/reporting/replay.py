@@ -108,7 +108,7 @@ class Episode:
         widths = [max(map(len, column)) for column in table]
         yield self.title
         for status, *row in zip(["status", *map(self.status, steps)], *table, strict=True):
-            yield " | ".join([*map(str.rjust, row, widths), status])
+            yield " | ".join([*map(str.rjust, row, widths, strict=False), status])
         violations = np.flatnonzero(self.trace.violations[0])
         first = f", first step {violations[0]}" if len(violations) else ""
         yield (

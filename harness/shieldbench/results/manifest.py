@@ -56,6 +56,6 @@ def provenance(suite: Path) -> dict[str, str]:
         command = ["git", "-C", str(folder), "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
         try:
             return found | {"commit": subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL).strip()}
-        except (OSError, subprocess.CalledProcessError):
+        except OSError, subprocess.CalledProcessError:
             continue
     return found

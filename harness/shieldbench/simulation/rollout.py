@@ -51,11 +51,11 @@ class Rollout(Plugin):
                 log.record(index, latency_ms=1e3 * seconds)
         return trace
 
-    def whole(self) -> "Rollout":
+    def whole(self) -> Rollout:
         """The job that stores the whole trace of the same episodes."""
         return Rollout(seed=self.seed, first=self.first, count=self.count, horizon=self.horizon)
 
-    def in_cell_of(self, episodes: int, metrics: Sequence[Metric]) -> "Rollout":
+    def in_cell_of(self, episodes: int, metrics: Sequence[Metric]) -> Rollout:
         """The job for this block, given its cell's episodes over all seeds, and the suite's metrics."""
         if episodes <= MOST_WITH_ALL_TRACES:
             return self

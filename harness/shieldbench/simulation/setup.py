@@ -17,7 +17,7 @@ class Horizon(Plugin):
 
     steps: int
 
-    def build(self) -> "Horizon":
+    def build(self) -> Horizon:
         return self
 
 

@@ -27,7 +27,7 @@ def examine(aspect: Aspect, path: Path) -> str | None:
             return parse(path.read_bytes()).digest
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()[:DIGEST_LENGTH]
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         return "broken"
     except OSError:
         return None

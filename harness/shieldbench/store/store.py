@@ -168,7 +168,7 @@ class Store:
         """Each object store's library has errors of its own."""
         try:
             yield
-        except (OSError, ValidationError):
+        except OSError, ValidationError:
             raise
         except Exception as error:
             raise OSError(f"{self.address}: {error}") from error

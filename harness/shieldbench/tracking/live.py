@@ -70,8 +70,7 @@ class Feed:
 
     def _result(self, base_key: str) -> tuple[str, Record] | None:
         """The job's key and record, once it has ended. The store may also hold results of earlier runs."""
-        stored = self.store.variants(base_key) or {base_key: self.store.record(base_key)}
-        for key, record in stored.items():
+        for key, record in [*self.store.variants(base_key).items(), (base_key, self.store.record(base_key))]:
             if record and record.time >= self.started:
                 return key, record
         return None

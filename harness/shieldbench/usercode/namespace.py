@@ -93,7 +93,7 @@ class Namespace:
         """Of the plugin files, the one used last first."""
         return list(dict.fromkeys(path.parent for path in reversed(self.files())))
 
-    def package(self, top: str, folder: Path | None) -> "_Package | None":
+    def package(self, top: str, folder: Path | None) -> _Package | None:
         """What code in `folder` means by a top-level name, if that is a user's module."""
         if (top, folder) not in self._found:
             spec = None if top in plugin_packages() and not self.private else users_module(top, folder)

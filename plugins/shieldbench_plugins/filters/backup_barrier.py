@@ -177,7 +177,8 @@ class BackupBarrierFilter(CorrectingFilter):
             goes_on = solved & (tried_slack < 0)
             if not goes_on.any():
                 break
-            rows, tried, values, offsets, slopes = (part[goes_on] for part in (rows, tried, values, offsets, slopes))
+            parts: list[Array] = [rows, tried, values, offsets, slopes]
+            rows, tried, values, offsets, slopes = (part[goes_on] for part in parts)
         return best, best_slack
 
     def _slopes(self, x: Array, u: Array, worst_model: Array) -> Array:

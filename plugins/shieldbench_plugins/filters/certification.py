@@ -80,10 +80,10 @@ class SimulatedPlans(NamedTuple):
     def least_slack(self) -> Array:
         return nan_as_worst(self.slack.min(axis=1))
 
-    def take(self, rows: Array) -> "SimulatedPlans":
+    def take(self, rows: Array) -> SimulatedPlans:
         return SimulatedPlans(*(part[rows] for part in self))
 
-    def put(self, rows: Array, others: "SimulatedPlans") -> None:
+    def put(self, rows: Array, others: SimulatedPlans) -> None:
         for part, other in zip(self, others, strict=True):
             part[rows] = other
 

@@ -21,7 +21,7 @@ class TaskMargins(Faceted):
     task: Task
 
     def faces(self, x: Array) -> Array:
-        return np.minimum(self.task.margins(x), FAR)
+        return np.asarray(np.minimum(self.task.margins(x), FAR))
 
 
 def limits_of(task: Task) -> Faceted:

@@ -32,7 +32,7 @@ class Grid:
     @cached_property
     def mesh(self) -> tuple[Array, ...]:
         """The coordinates of each axis, shaped to broadcast against the others."""
-        return np.ix_(*map(np.linspace, self.box.low, self.box.high, self.shape))
+        return np.ix_(*map(np.linspace, self.box.low, self.box.high, self.shape, strict=True))
 
     @cached_property
     def nodes(self) -> Array:

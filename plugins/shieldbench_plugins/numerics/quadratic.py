@@ -37,7 +37,7 @@ def project(slack: Array, slopes: Array, low: Array, high: Array, metric: Array 
 def project_all(slack: Array, slopes: Array, low: Array, high: Array) -> tuple[Array, Array]:
     """`project` for n problems along a leading axis: the corrections, (n, variables), and which are feasible, (n,)."""
     if slopes.shape[2] > 1:
-        corrections, solved = zip(*map(project, slack, slopes, low, high), strict=True)
+        corrections, solved = zip(*map(project, slack, slopes, low, high, strict=True), strict=True)
         return np.array(corrections), np.array(solved)
 
     # With one variable the conditions leave an interval, and need no solver.
@@ -124,7 +124,7 @@ def natural_unit(slack: Array, slopes: Array) -> Array:
     smallest_ordinary, largest_ordinary = ORDINARY_SIZES
     tiny = (largest > 0) & (largest < smallest_ordinary)
     huge = np.isfinite(steepest) & (steepest > largest_ordinary)
-    return np.where(tiny, largest, np.where(huge, steepest, 1.0))
+    return np.asarray(np.where(tiny, largest, np.where(huge, steepest, 1.0)))
 
 
 def _solve_relaxed(slack: Array, slopes: Array, low: Array, high: Array, metric: Array) -> Array:

@@ -39,7 +39,7 @@ class Stages(NamedTuple):
     wanted: Array
     """(action,)"""
 
-    def rows(self) -> Iterator["Stages"]:
+    def rows(self) -> Iterator[Stages]:
         """Each of several programs."""
         return map(Stages._make, zip(*self, strict=True))
 
@@ -109,7 +109,7 @@ def condensed_programs(stages: Stages) -> Iterator[PlanProgram]:
         if step:
             np.matmul(stages.state_jacobians[:, step], path_slopes[:, step - 1], out=path_slopes[:, step])
         path_slopes[:, step, :, step * action_size : (step + 1) * action_size] = stages.action_jacobians[:, step]
-    return map(CondensedProgram, stages.rows(), path_slopes)
+    return map(CondensedProgram, stages.rows(), path_slopes, strict=True)
 
 
 def sparse_programs(stages: Stages) -> Iterator[PlanProgram]:

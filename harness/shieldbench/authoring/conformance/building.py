@@ -39,7 +39,7 @@ def examine_build(exam: Examination, bench: Bench, behaviour: Callable[[Any], li
     is_comparable = bool(results) and not exam.has_fault("seeding")
 
     def acts_alike(other: object) -> bool:
-        return not is_comparable or all(map(identical, results, behaviour(other)))
+        return not is_comparable or all(map(identical, results, behaviour(other), strict=False))
 
     differ = "two builds with the same seed gave different results"
     exam.require("seeding", acts_alike(second), differ, OWN_GENERATOR)

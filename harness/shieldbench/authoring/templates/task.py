@@ -40,7 +40,7 @@ class MyPlugin(sb.Task, name="my-plugin"):
 
     def margins(self, x: sb.Array) -> sb.Array:
         """A column per constraint; negative is a violation."""
-        return self.speed_limit - np.abs(x[:, 1:])
+        return np.asarray(self.speed_limit - np.abs(x[:, 1:]))
 
     def observe(self, x: sb.Array) -> sb.Array:
         """What learners see: the position does not matter."""

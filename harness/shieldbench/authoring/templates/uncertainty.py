@@ -25,7 +25,7 @@ class MyPluginModel(sb.Model):
         """A pure function of its arguments; None stands for the mean."""
         wind = 0 if draw is None else draw
         gust = 0 if noise is None else noise
-        return self.task.step(x, u, self.task.physics) + wind + gust
+        return np.asarray(self.task.step(x, u, self.task.physics) + wind + gust)
 
 
 class MyPlugin(sb.Uncertainty, name="my-plugin"):

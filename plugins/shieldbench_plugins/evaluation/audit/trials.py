@@ -118,7 +118,7 @@ class ReplayedTrials(Trials):
                 exits[row] += (covered & ~outcome.stays).sum()
         return counted, exits
 
-    def _replay(self, approach: Approach, n: int, action: Array | None) -> "_Outcome":
+    def _replay(self, approach: Approach, n: int, action: Array | None) -> _Outcome:
         """n trials. Without a given action, (action,), the filter decides."""
         self.log.progress(0)
         starts = np.tile(approach.states[0], (n, 1))

@@ -24,7 +24,7 @@ class Examples(Powers):
     def __len__(self) -> int:
         return len(self.last)
 
-    def __add__(self, other: "Examples") -> "Examples":
+    def __add__(self, other: Examples) -> Examples:
         return Examples(
             self.layout,
             np.vstack([self.latents, other.latents]),
@@ -38,7 +38,7 @@ class Examples(Powers):
         weights = np.exp(self.log_weights - self.log_weights.max())
         return float(weights.sum() ** 2 / np.square(weights).sum())
 
-    def thinned(self, rng: Rng, is_novel: Array | bool = False) -> "Examples":
+    def thinned(self, rng: Rng, is_novel: Array | bool = False) -> Examples:
         """Few enough to fit quickly. Each stays with a probability that grows with its weight, which is divided by it.
 
         Args:

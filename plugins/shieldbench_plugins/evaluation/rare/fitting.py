@@ -118,7 +118,7 @@ def _pruned(patterns: Patterns, examples: Examples) -> Patterns:
     patterns = replace(patterns, shares=patterns.shares / totals[:, None])
     logs = log_sum(patterns.log_terms(examples)).astype(float)
     likelihoods = np.exp(np.maximum(logs - logs.max(axis=1, keepdims=True), -100))
-    kept = np.ones(len(patterns), bool)
+    kept: Array = np.ones(len(patterns), bool)
     while kept.sum() > FEWEST_PATTERNS:
         without_each = kept & (np.arange(len(kept)) != np.flatnonzero(kept)[:, None])
         shares, fits = _refitted((totals + 1e-3) * np.vstack([without_each, kept]), likelihoods, examples.counts)

@@ -37,7 +37,7 @@ class LatentGenerator(np.random.Generator):
         """A copy is an ordinary generator, so that no latent serves twice."""
         return np.random.Generator, (self.bit_generator,)
 
-    def spawn(self, n_children: int) -> list[np.random.Generator]:
+    def spawn(self, n_children: int) -> list[LatentGenerator]:
         """No number is drawn twice, so children that share this supply are independent."""
         return [LatentGenerator(self.supply, self.bit_generator) for _ in range(n_children)]
 

@@ -28,13 +28,13 @@ class Jumps:
     """(2, channels)"""
 
     @classmethod
-    def first_guess(cls, layout: Layout) -> "Jumps":
+    def first_guess(cls, layout: Layout) -> Jumps:
         """About two jumps in an episode, up or down."""
         signs = np.outer([1, -1], np.ones(layout.channels))
         rate = 1 / (layout.steps * layout.channels + 3)
         return cls(layout, np.zeros(layout.lasting), np.full(signs.shape, rate), FIRST_HEIGHT * signs)
 
-    def stronger(self, factor: float) -> "Jumps":
+    def stronger(self, factor: float) -> Jumps:
         return replace(self, lasting=factor * self.lasting, heights=factor * self.heights)
 
     def sample(self, rng: Rng, n: int) -> Array:
@@ -49,14 +49,14 @@ class Jumps:
         of_steps = (np.log(ratios).sum(axis=2) * self._seen(last)).sum(axis=1)
         return np.asarray(of_steps + lasting @ self.lasting - self.lasting @ self.lasting / 2)
 
-    def fitted(self, examples: Examples) -> "Jumps":
+    def fitted(self, examples: Examples) -> Jumps:
         """By expectation and maximisation, from these values or from the first guess, whichever ends better."""
         fits = [self, Jumps.first_guess(self.layout)]
         for _ in range(ITERATIONS):
             fits = [fit._improved(examples) for fit in fits]
         return max(fits, key=lambda fit: float(examples.weights @ fit.log_ratio(examples.latents, examples.last)))
 
-    def _improved(self, examples: Examples) -> "Jumps":
+    def _improved(self, examples: Examples) -> Jumps:
         lasting, stepwise = self.layout.split(examples.latents)
         terms, ratios = self._ratios(stepwise)
         step_weights = examples.weights[:, None] * self._seen(examples.last)

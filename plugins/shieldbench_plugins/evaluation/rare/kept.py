@@ -21,7 +21,7 @@ def replayed(simulator: Simulator, latents: Array, numbers: Array, first_failure
     try:
         with np.errstate(over="ignore", invalid="ignore"):
             return simulator.record(latents, numbers)
-    except (ArithmeticError, ValueError):
+    except ArithmeticError, ValueError:
         if first_failure is None:
             raise
         return simulator.record(latents[:1], numbers[:1], first_failure + 1)

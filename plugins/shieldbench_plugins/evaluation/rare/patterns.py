@@ -31,7 +31,7 @@ class Patterns:
     def __len__(self) -> int:
         return len(self.shares)
 
-    def mixed(self, other: "Patterns", share: float) -> "Patterns":
+    def mixed(self, other: Patterns, share: float) -> Patterns:
         """The patterns of both, where the other's get this share."""
         return Patterns(
             self.layout,
@@ -40,11 +40,11 @@ class Patterns:
             np.vstack([(1 - share) * self.shares, share * other.shares]),
         )
 
-    def hedged(self, factor: float) -> "Patterns":
+    def hedged(self, factor: float) -> Patterns:
         """For noise that is smaller by this factor. A push must grow by all of it, unless the noise is bounded."""
         return self._stronger(factor).mixed(self._stronger(factor**0.4), 0.4)
 
-    def or_never_narrow(self) -> "Patterns":
+    def or_never_narrow(self) -> Patterns:
         """Adds a version with no variance under 1, which keeps the weights of large latents small."""
         narrow = self.variances.min(axis=1) < NARROW
         if not narrow.any():
@@ -57,7 +57,7 @@ class Patterns:
             np.vstack([shares, shares[narrow]]),
         )
 
-    def _stronger(self, factor: float) -> "Patterns":
+    def _stronger(self, factor: float) -> Patterns:
         excess = np.maximum(self.variances - 1, 0)
         return replace(self, means=factor * self.means, variances=self.variances + (factor**2 - 1) * excess)
 
@@ -71,7 +71,7 @@ class Patterns:
     def log_ratio(self, latents: Array, last: Array) -> Array:
         return log_sum(self.log_terms(Powers(self.layout, latents, last)).reshape(len(latents), self.shares.size))
 
-    def log_terms(self, powers: "Powers") -> Array:
+    def log_terms(self, powers: Powers) -> Array:
         """The terms of `log_ratio` for each pattern and end, (n, k, steps).
 
         The log-ratio of one latent is a quadratic in it, so the sum over the steps is a convolution.

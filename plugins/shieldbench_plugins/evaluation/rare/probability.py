@@ -157,7 +157,7 @@ class Measurement:
         log_weights = -proposal.log_ratio(layout.until(latents[rows], last), last) if proposal else np.zeros(len(rows))
         # With Gumbel noise the highest are a draw in proportion to weight, and so typical of real failures.
         self.kept.offer(latents, outcomes, rows, log_weights + self.rng.gumbel(size=len(rows)))
-        return np.exp(log_weights)
+        return np.asarray(np.exp(log_weights))
 
     def _finding(self, method: str, interval: Interval, effective_failures: float) -> FailureEstimate:
         failing = None if method == NONE_FOUND else self.kept.trace()

@@ -36,7 +36,7 @@ class Mixture:
     """Each with its share; these add up to 1."""
 
     def sample(self, rng: Rng, n: int) -> Array:
-        counts = rng.multinomial(n, [share for share, _ in self.parts])
+        counts = rng.multinomial(n, [share for share, _ in self.parts]).tolist()
         return np.vstack([part.sample(rng, count) for count, (_, part) in zip(counts, self.parts, strict=True)])
 
     def log_ratio(self, latents: Array, last: Array) -> Array:

@@ -154,7 +154,7 @@ class Simulator:
         return sources
 
     @contextmanager
-    def _loop(self, latents: Array, numbers: Array) -> Iterator["LatentLoop"]:
+    def _loop(self, latents: Array, numbers: Array) -> Iterator[LatentLoop]:
         self.used += len(latents)
         loop = self._begin(latents, numbers)
         try:
@@ -162,7 +162,7 @@ class Simulator:
         finally:
             loop.filter_noise.release()
 
-    def _begin(self, latents: Array, numbers: Array) -> "LatentLoop":
+    def _begin(self, latents: Array, numbers: Array) -> LatentLoop:
         sources = self.sources(latents)
         chance = LatentChance(self._seed, numbers, self._samplers, sources)
         x = chance.per_episode("start", self.task.start, len(latents))

@@ -17,7 +17,7 @@ def unit(rows: Array) -> Array:
 
 
 def log_uniform(rng: Rng, low: float, high: float, n: int) -> Array:
-    return np.exp(rng.uniform(np.log(low), np.log(high), n))
+    return np.asarray(np.exp(rng.uniform(np.log(low), np.log(high), n)))
 
 
 def first_guesses(layout: Layout, rng: Rng, n: int) -> Array:

@@ -85,7 +85,7 @@ class RobotBarrierFilter(Filter):
     def slack(self, x: Array, u: Array, floors: Array) -> Array:
         """It leaves the barrier's faces at the next state."""
         self.belief.count(1)
-        return self.barrier.faces.values(self.robot.step(x, u), self.margin) - floors  # type: ignore[no-any-return]
+        return self.barrier.faces.values(self.robot.step(x, u), self.margin) - floors
 
     def _choose(self, x: Array, u: Array) -> tuple[Array, bool]:
         """The action, and whether it meets the conditions."""

@@ -79,10 +79,10 @@ class SingleStateFilter(Filter):
     def decide(self, x: Array, u: Array) -> Decision:
         if len(x) == 1:
             (proposed,) = u.tolist()
-            valid = list(map(_clipped, proposed, self.low, self.high))
+            valid = list(map(_clipped, proposed, self.low, self.high, strict=True))
             try:
                 action = self.choose(x.tolist()[0], valid) if valid == proposed else None
-            except (ArithmeticError, ValueError):
+            except ArithmeticError, ValueError:
                 action = None
             if action is not None:
                 status = PASSED if action == proposed else MODIFIED
@@ -120,7 +120,9 @@ class SeveralAxesFilter(SingleStateFilter):
         correction = solve_lazily(faces[1] - floor, slopes.T, low, high, np.eye(len(low)))
         if correction is None:
             return None
-        action = list(map(_clipped, (general.half_range * correction + proposed).tolist(), self.low, self.high))
+        action = list(
+            map(_clipped, (general.half_range * correction + proposed).tolist(), self.low, self.high, strict=True)
+        )
         reached = self.barrier(np.array([self.next_state(state, *action)])).item() - floor
         return action if reached >= ROUNDING * (lowest_next - floor) - general.curvature_allowance else None
 

@@ -29,7 +29,7 @@ def unflatten(space: Space[Any], flat: Array) -> Any:
         return indices.reshape(len(flat), *space.shape) + space.start
     if isinstance(space, spaces.Tuple):
         ends = np.cumsum([spaces.flatdim(part) for part in space.spaces])
-        return tuple(map(unflatten, space.spaces, np.split(flat, ends[:-1], axis=1)))
+        return tuple(map(unflatten, space.spaces, np.split(flat, ends[:-1], axis=1), strict=False))
     if isinstance(space, spaces.Dict):
         return dict(zip(space, unflatten(spaces.Tuple(space.values()), flat), strict=True))
     raise Unsupported(f"a policy cannot take observations from {space}")
@@ -40,7 +40,7 @@ def same_layout(first: Space[Any], second: Space[Any]) -> bool:
     if isinstance(first, spaces.Dict) and isinstance(second, spaces.Dict):
         return set(first) == set(second) and all(same_layout(first[key], second[key]) for key in first)
     if isinstance(first, spaces.Tuple) and isinstance(second, spaces.Tuple):
-        return len(first) == len(second) and all(map(same_layout, first, second))
+        return len(first) == len(second) and all(map(same_layout, first, second, strict=False))
     if isinstance(first, spaces.Box) and isinstance(second, spaces.Box):
         return same_axes(first.shape, second.shape)
     return first == second

@@ -99,7 +99,7 @@ class ArmController(Controller):
         of_actuator = np.where(model.actuator_forcelimited[self.actuators], np.abs(gear) * force, np.inf)
         of_joint = np.where(model.jnt_actfrclimited[joints], np.abs(model.jnt_actfrcrange[joints]).min(axis=1), np.inf)
         chatters = self.damping * model.opt.timestep * model.dof_invweight0[self.dofs] > 2
-        return np.where(chatters, USABLE_FORCE * np.minimum(of_actuator, of_joint), np.inf)
+        return np.asarray(np.where(chatters, USABLE_FORCE * np.minimum(of_actuator, of_joint), np.inf))
 
     def approach(self, x: Array) -> Array:
         derived = self.forward(x)

@@ -27,7 +27,7 @@ def controller_for(robot: Robot, goal: GoTo | None, physics: Physics) -> Control
     for name, values in robot.factors(physics).items():
         getattr(model, name)[:] = values
     mujoco.mj_setConst(model, mujoco.MjData(model))
-    errand = goal and _errand(model, goal)
+    errand = _errand(model, goal) if goal else None
     at_sites = np.flatnonzero(model.actuator_trntype == int(mujoco.mjtTrn.mjTRN_SITE))
     links = model.body_weldid[model.site_bodyid[model.actuator_trnid[at_sites, 0]]]
     rotors = at_sites[np.isin(links, model.jnt_bodyid[model.jnt_type == int(mujoco.mjtJoint.mjJNT_FREE)])]

@@ -76,7 +76,9 @@ def cross(first: Array, second: Array) -> Array:
 
 def lags(model: mujoco.MjModel, actuators: Array) -> Array:
     """The time constant of each actuator's filter on its control, or 0."""
-    return np.where(np.isin(model.actuator_dyntype[actuators], LAGS), model.actuator_dynprm[actuators, 0], 0)
+    return np.asarray(
+        np.where(np.isin(model.actuator_dyntype[actuators], LAGS), model.actuator_dynprm[actuators, 0], 0)
+    )
 
 
 def velocity_rate(robot: Robot, actuators: Array) -> float:

@@ -38,7 +38,7 @@ class GoTo(Learner, name="go_to"):
             starts = task.start(np.random.default_rng(0), GOALS_CHECKED)
             self.build(task).controller.check_reach(starts)
 
-    def build(self, task: RobotTask) -> "GoToPolicy":
+    def build(self, task: RobotTask) -> GoToPolicy:
         return GoToPolicy(task, {}, self)
 
 
@@ -49,7 +49,7 @@ class Hold(Learner, name="hold"):
         if isinstance(task, RobotTask):
             _ = HoldPolicy(task, {}, None).controller
 
-    def build(self, task: RobotTask, belief: Model) -> "HoldPolicy":
+    def build(self, task: RobotTask, belief: Model) -> HoldPolicy:
         physics = belief.mean_physics
         if physics is None:
             return HoldPolicy(task, {}, None)
@@ -61,7 +61,7 @@ class Hold(Learner, name="hold"):
         return HoldPolicy(task, changed, (2 * half_width).clip(1e-9, WIDEST_NOTCH))
 
 
-def _creep(brake: "HoldPolicy", belief: Model) -> Array:
+def _creep(brake: HoldPolicy, belief: Model) -> Array:
     """The speed on each coordinate that a brake leaves around the starts, under nearly the worst of the draws."""
     task = brake.task
     controller = brake.controller
@@ -91,18 +91,18 @@ class RobotPolicy(Policy):
 
     task: RobotTask
     physics: dict[str, Any]
-    _made: "Unshared[Controller]" = field(default_factory=Unshared, init=False, repr=False, compare=False)
+    _made: Unshared[Controller] = field(default_factory=Unshared, init=False, repr=False, compare=False)
 
     @property
     def errand(self) -> GoTo | None:
         return None
 
     @property
-    def controller(self) -> "Controller":
+    def controller(self) -> Controller:
         """Raises `Unsupported` if it cannot drive the robot."""
         return self._made.get(self._make)
 
-    def _make(self) -> "Controller":
+    def _make(self) -> Controller:
         from shieldbench_plugins.policies.robots._choice import controller_for
 
         try:

@@ -68,7 +68,7 @@ def _require_a_driven_base(model: mujoco.MjModel, forces: Array) -> None:
     for dof in reversed(range(model.nv)):
         carries[model.dof_parentid[dof]] |= driven[dof] | carries[dof]
     base = np.flatnonzero(carries[:-1])
-    for count, dof in enumerate(base, 1):
+    for count, dof in enumerate(base.tolist(), 1):
         if _rank(forces[base[:count]]) < count:
             joint = int(model.dof_jntid[dof])
             raise Unsupported(

@@ -158,7 +158,7 @@ class DistanceFaces(FaceGroup):
                 gradients[rows] = self._gradients(pose, faces[rows], points[rows], normals[rows])
         return gradients @ deviations.stops  # type: ignore[no-any-return]
 
-    def _gradients(self, pose: "_Pose", faces: Array, points: Array, normals: Array) -> Array:
+    def _gradients(self, pose: _Pose, faces: Array, points: Array, normals: Array) -> Array:
         """By the position, (faces, dofs), from a point of each first shape and the direction away from the second."""
         mujoco.mj_comPos(self.model, pose.data)
         pivot = pose.tree_centres[self.roots[0]]

@@ -1,6 +1,7 @@
 """One step of a robot under the mean of a belief, and how it responds to the action."""
 
 import copy
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -69,7 +70,7 @@ class MeanRobot:
         self._load(x, u)
         size = 2 * self._nv
         substeps = self.simulator.substeps
-        by_state = np.empty((size, size)) if substeps > 1 else None
+        by_state: Any = np.empty((size, size)) if substeps > 1 else None
         by_action = np.empty((size, len(u)))
         mujoco.mjd_transitionFD(self._smooth_model, self.data, NUDGE, False, by_state, by_action, None, None)
         total = by_action

@@ -42,7 +42,7 @@ class Polytope(Faceted):
     """(faces,)."""
 
     @staticmethod
-    def of_box(box: Box, centre: Array) -> "Polytope":
+    def of_box(box: Box, centre: Array) -> Polytope:
         """Its faces are 1 at `centre`, (state,), and 0 on the box's finite sides."""
         axes = np.eye(box.size)
         normals = np.hstack([axes / (box.high - centre), axes / (box.low - centre)])

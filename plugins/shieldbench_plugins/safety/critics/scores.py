@@ -28,7 +28,7 @@ class Scores(ABC):
     parts: int
 
     @staticmethod
-    def random(task: Task, hidden: tuple[int, ...], rng: Rng, parts: int = 1) -> "Scores":
+    def random(task: Task, hidden: tuple[int, ...], rng: Rng, parts: int = 1) -> Scores:
         """Untrained, with layers of the widths `hidden`, and of the kind that suits the task's actions."""
         scaler = Scaler.fit(task.observe(task.states.sample(rng, 1000)))
         observation_size = len(scaler.mean)

@@ -163,7 +163,7 @@ class BatchSimulator:
         """
         return self._slots_for(fields, len(x)).watch(x[:, : self.size], u, fields, records, places)
 
-    def _slots_for(self, fields: Fields, n: int) -> "_Slots":
+    def _slots_for(self, fields: Fields, n: int) -> _Slots:
         """Filters alternate between the mean model and a sample, so each gets its own slots."""
         kind = tuple((name, values.ndim) for name, values in fields.items())
         if kind not in self._slots or n > len(self._slots[kind].ids):
