@@ -25,7 +25,8 @@ class MyPluginModel(sb.Model):
         """A pure function of its arguments; None stands for the mean."""
         wind = 0 if draw is None else draw
         gust = 0 if noise is None else noise
-        return np.asarray(self.task.step(x, u, self.task.physics) + wind + gust)
+        x_next: sb.Array = self.task.step(x, u, self.task.physics) + wind + gust
+        return x_next
 
 
 class MyPlugin(sb.Uncertainty, name="my-plugin"):

@@ -80,7 +80,8 @@ class BarrierFilter(Filter):
 
     def floor[Level: (float, Array)](self, level: Level) -> Level:
         """How far the barrier may fall from this level in one step."""
-        return np.asarray(self.decay * level + (1 - self.decay) * self.margin)
+        floor: Level = self.decay * level + (1 - self.decay) * self.margin
+        return floor
 
     def slack(self, x: Array, u: Array, floor: Array) -> Array:
         """On the model. A barrier that is not `Faceted` has one face."""
