@@ -16,4 +16,4 @@ filters:
   robust: {type: robust, belief: exact, tightening: 0.1}
   predictive: {type: predictive, backup: backup, margin: 0.05, episodes: 2}
 probes:  # these two need no value, so a second core measures them while the value is fitted
-  rare: {type: failure_probability, episodes: 2000, filters: [unfiltered, backup]}
+  rare: {type: failure_probability, episodes: 1000, filters: [unfiltered, backup]}

@@ -306,6 +306,10 @@ def test_what_no_barrier_can_keep_is_refused_with_its_cause(limit, actuator, wor
 def test_limits_can_be_chosen_by_name(task_of):
     task = task_of(SLIDER.format(actuator=WEAK_MOTOR), {"wall": WALL, "grip": {"sensor": "load", "max": 40}})
     LimitBarrier(limits=["wall"]).check(task)
+    LimitBarrier().check(task)
+    log = Log()
+    LimitBarrier().build(task, Exact().build(task), log)
+    assert log.facts["limits_left_out"] == "grip"
     with pytest.raises(Unsupported, match=r"no limit 'wal'.*wall"):
         LimitBarrier(limits=["wal"]).check(task)
 

@@ -64,14 +64,18 @@ class StoppingBarrier(Barrier):
 class LimitBarrier(Learner, name="limit_barrier"):
     """A barrier from the limits of a MuJoCo arm or multirotor: each must still hold where the robot would stop."""
 
-    limits: tuple[str, ...] | None = Field(None, min_length=1, description="the names of those to keep; default: all")
+    limits: tuple[str, ...] | None = Field(None, min_length=1, description="those to keep; default: all but forces")
     anticipation: PositiveFloat | None = Field(
         None, description="seconds of motion that count on top of the braking distance; default: 0.1, or two steps"
     )
     tilt: float = Field(0.6, gt=0, le=1, description="radians: how far a multirotor may tilt")
 
     def _names(self, task: RobotTask) -> tuple[str, ...]:
-        return tuple(task.named_limits if self.limits is None else self.limits)
+        """No barrier on states can keep a force. If the task limits nothing else, `check` says so."""
+        from shieldbench_plugins.tasks.mujoco._gauges import ForceSensorGauge
+
+        on_states = [name for name in task.named_limits if not isinstance(task.gauges[name], ForceSensorGauge)]
+        return tuple(self.limits or on_states or task.named_limits)
 
     def check(self, task: Task) -> None:
         if not isinstance(task, RobotTask):
@@ -102,6 +106,9 @@ class LimitBarrier(Learner, name="limit_barrier"):
         stopping = self._stopping(task, physics_of(belief))
         ceilings = ceilings_of(task, LimitFaces(task, names, stopping))
         log.note(faces=len(ceilings))
+        left_out = [name for name in task.named_limits if name not in names]
+        if left_out:
+            log.note(limits_left_out=", ".join(left_out))
         return StoppingBarrier(task, names, stopping, ceilings)
 
     def _stopping(self, task: RobotTask, physics: Physics) -> Stopping:
