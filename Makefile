@@ -1,12 +1,15 @@
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --constraint constraints.txt
 
-.PHONY: demo test test-slow lint speed
+.PHONY: demo test pytest test-slow lint speed
 
 demo: .venv/installed
 	$(BIN)/shieldbench run quickstart
 
-test: lint
+test: .venv/installed
+	$(MAKE) --jobs 2 lint pytest
+
+pytest: .venv/installed
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-slow: .venv/installed .venv/servers

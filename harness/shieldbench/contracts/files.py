@@ -116,10 +116,10 @@ class Parcel:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        files = namespace.current().files()
-        for file in files:  # pickle looks classes up in `sys.modules`, where a filter's copies may stand
-            namespace.current().load_file(file)
-        return _unwrap, (files, pickle.dumps(self.value))
+        modules = namespace.current()
+        modules.reinstate()
+        content = pickle.dumps(self.value)
+        return _unwrap, (modules.files_behind(content), content)
 
 
 def _unwrap(files: list[Path], content: bytes) -> Parcel:

@@ -85,13 +85,24 @@ class Namespace:
         for folder in folders or [None]:
             yield self.import_module(name, folder)
 
-    def files(self) -> list[Path]:
-        """The plugin files, the one used last at the end."""
-        return [path for path, _ in self._files]
+    def reinstate(self) -> None:
+        """Pickle looks classes up in `sys.modules`, where another namespace's copies may stand."""
+        for (path, _), module in self._files.items():
+            self._prefer(path.parent)
+            sys.modules[module.__name__] = module
+
+    def files_behind(self, pickled: bytes) -> list[Path]:
+        """The plugin files that a pickle names, or beside which lies a helper that it names."""
+        folders = {one.location.parent for one in self._packages.values() if one.top.encode() in pickled}
+        return [
+            path
+            for (path, _), module in self._files.items()
+            if path.is_file() and (module.__name__.encode() in pickled or path.parent in folders)
+        ]
 
     def folders(self) -> list[Path]:
         """Of the plugin files, the one used last first."""
-        return list(dict.fromkeys(path.parent for path in reversed(self.files())))
+        return list(dict.fromkeys(path.parent for path, _ in reversed(self._files)))
 
     def package(self, top: str, folder: Path | None) -> _Package | None:
         """What code in `folder` means by a top-level name, if that is a user's module."""

@@ -52,7 +52,8 @@ class ToolPaths(Chart, name="tool_paths"):
             raise Unsupported(str(error)) from None
 
     def draw(self, results: Results, page: Page) -> None:
-        tasks = {cell: results.task(results.cells[cell].setting) for cell in representatives(results, MOST_PANELS)}
+        settings = {cell: results.cells[cell].setting for cell in representatives(results, MOST_PANELS)}
+        tasks = {cell: results.task(name) for cell, name in settings.items() if _names_a_distance(results, name)}
         tasks = {cell: task for cell, task in tasks.items() if _limits_a_distance(task)}
         if not tasks:
             return
@@ -66,6 +67,12 @@ class ToolPaths(Chart, name="tool_paths"):
             for axes, cell in zip(all_axes, tasks, strict=True):
                 _draw_episodes(axes, workspaces[cell], traces[cell], plane)
                 set_title(axes, short_name(results, cell))
+
+
+def _names_a_distance(results: Results, setting: str) -> bool:
+    """From the stored plan, so that the report of any other task needs none of its files."""
+    limits = results.plan.graph[results.settings[setting].task].entry.get("limits")
+    return isinstance(limits, dict) and any(isinstance(one, dict) and one.get("distance") for one in limits.values())
 
 
 def _limits_a_distance(task: Task) -> bool:

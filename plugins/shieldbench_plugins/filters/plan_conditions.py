@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shieldbench import Array, Model, Policy, Rng, Task
+from shieldbench import Array, Model, Policy, Rng, Task, stored_as
 from shieldbench_plugins.numerics.differences import forward_differences
 from shieldbench_plugins.safety.barriers.faceted import Faceted, Polytope
 from shieldbench_plugins.tasks.affine import Stabilisable
@@ -14,6 +14,7 @@ FAR = 1e3
 """Larger margins count as this one, so that an infinite one has a slope."""
 
 
+@stored_as("barrier.task_margins")
 @dataclass(frozen=True)
 class TaskMargins(Faceted):
     """A face for each of the task's constraints."""
@@ -38,6 +39,7 @@ def along_paths(function: Callable[[Array], Array], states: Array) -> Array:
     return function(states.reshape(-1, states.shape[-1])).reshape(*states.shape[:-1], -1)
 
 
+@stored_as("barrier.recoverable_set")
 @dataclass(frozen=True)
 class RecoverableSet(Faceted):
     """Where a policy keeps the limits for some steps on the mean model: a face for each limit after each step.
